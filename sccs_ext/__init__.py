@@ -1,0 +1,29 @@
+"""Future-fate scores from RNA velocity, for scanpy and scVelo."""
+
+from __future__ import annotations
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from ._warnings import FindingWarning
+
+if TYPE_CHECKING:
+    from . import datasets, get, pl, pp, tl
+    from ._core.outcomes import solve_discounted_outcomes
+
+__all__ = ["FindingWarning", "datasets", "get", "pl", "pp", "solve_discounted_outcomes", "tl"]
+
+
+def __getattr__(name: str) -> Any:
+    # numba, pandas and matplotlib take seconds to import, so each part loads on first use.
+    if name in {"datasets", "get", "pl", "pp", "tl"}:
+        return import_module(f".{name}", __name__)
+    if name == "solve_discounted_outcomes":
+        return import_module("._core.outcomes", __name__).solve_discounted_outcomes
+    if name == "__version__":
+        return import_module("importlib.metadata").version("sccs-ext")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

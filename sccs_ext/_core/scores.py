@@ -1,0 +1,79 @@
+"""The per-cell metrics, from probabilities and from one step of the walk."""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy.special import entr
+from scipy.stats import rankdata
+
+from .solver import Solution, row_sums
+from .walk import Walk
+
+STATUSES = ("committed", "ambiguous", "low_reach", "unresolved")
+ORDERING_SCALES = ("rank", "minmax", "none")
+LOW_REACH = 0.25
+LOW_SPECIFICITY = 0.25
+ROUND_OFF = 1e-12
+
+
+def normalised_entropy(shares: np.ndarray) -> np.ndarray:
+    """Entropy of each row over that of equal shares."""
+    return np.clip(row_sums(entr(shares)) / np.log(shares.shape[1]), 0, 1)
+
+
+def fate_scores(solution: Solution, n_fates: int, min_reach: float) -> dict[str, np.ndarray]:
+    """Probability, CFA, DFR, FFS, RC and UFP. The fates are the first columns; the rest compete with them."""
+    reached = solution.probability[:, :n_fates]
+    dfr = np.minimum(row_sums(reached), 1)
+    # However low `min_reach` is, a ratio of numbers that are mostly error is not reported.
+    defined = dfr >= max(min_reach, 10 * solution.error_bound)
+    cfa = reached / np.where(defined, row_sums(reached), np.nan)[:, None]
+    ffs = 1 - normalised_entropy(cfa)
+    rc = np.where(defined, dfr * ffs, 0)
+    return {
+        "cfa": cfa,
+        "probability": reached,
+        "dfr": dfr,
+        "ffs": ffs,
+        "rc": rc,
+        "ufp": solution.unresolved_probability,
+    }
+
+
+def classify(shares: np.ndarray, reach: np.ndarray, specificity: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each cell's index into `STATUSES`, and its dominant fate or -1."""
+    status = np.select([np.isnan(specificity), reach < LOW_REACH, specificity < LOW_SPECIFICITY], [3, 2, 1], 0)
+    return status, np.where(status == 0, shares.argmax(axis=1), -1)
+
+
+def scale_ordering(ordering: np.ndarray, selected: np.ndarray, scale: str) -> np.ndarray:
+    """The ordering s of the selected cells, and NaN elsewhere."""
+    values = rankdata(ordering[selected]) if scale == "rank" else ordering[selected]
+    scaled = np.full(len(ordering), np.nan)
+    if scale == "rank":
+        scaled[selected] = (values - 1) / (len(values) - 1)
+    else:
+        scaled[selected] = (values - values.min()) / np.ptp(values) if scale == "minmax" else values
+    return scaled
+
+
+def mean_step(walk: Walk, position: np.ndarray, selected: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Coverage, and the expected change of each column in a step that stays among the selected cells."""
+    inside = position[selected] - position[selected].mean(axis=0)
+    values = np.zeros((len(position), position.shape[1] + 1))
+    values[selected, 0], values[selected, 1:] = 1, inside
+    moved = walk.step(values, selected)
+    change = moved[:, 1:] / np.where(moved[:, :1] > 0, moved[:, :1], np.nan) - inside
+    # Among ties the true change is zero, and round-off must not give it a sign.
+    change[np.abs(change) < ROUND_OFF * np.abs(inside).max()] = 0
+    coverage, step = np.full(len(position), np.nan), np.full(position.shape, np.nan)
+    coverage[selected], step[selected] = np.minimum(moved[:, 0], 1), change
+    return coverage, step
+
+
+def defined_mean(values: np.ndarray, weight: np.ndarray | None = None) -> np.ndarray:
+    """Mean down the rows, leaving out NaN; NaN if nothing is left."""
+    defined = ~np.isnan(values)
+    weight = np.ones(len(values)) if weight is None else weight
+    total = np.einsum("i,i...->...", weight, defined)
+    return np.einsum("i,i...->...", weight, np.where(defined, values, 0)) / np.where(total > 0, total, np.nan)
