@@ -1,0 +1,1 @@
+"""AnnData in and out: finding and checking inputs, and storing results."""

@@ -1,0 +1,80 @@
+"""Coded findings: what preflight lists, and what the tools refuse or warn about."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Iterable
+from difflib import get_close_matches
+from typing import Any, Literal, TypeVar
+
+import pandas as pd
+
+from .._warnings import FindingWarning
+
+T = TypeVar("T")
+Level = Literal["ok", "info", "warning", "error"]
+
+
+class Refusal(ValueError):
+    """Input that no right answer can come from. The message gives the cause and the remedy."""
+
+    def __init__(self, code: str, message: str) -> None:
+        super().__init__(code, message)
+        self.code, self.message = code, message
+
+    def __str__(self) -> str:
+        return self.message
+
+
+class Missing(Refusal, KeyError):
+    """A refusal because something that was named is not there."""
+
+
+class Findings:
+    """Collects findings. A tool stops at the first refusal; preflight is lenient, and carries on where it can."""
+
+    def __init__(self, *, lenient: bool = False) -> None:
+        self.lenient = lenient
+        self.rows: list[tuple[str, Level, str]] = []
+
+    def add(self, code: str, level: Level, message: str) -> None:
+        """Record one finding."""
+        self.rows.append((code, level, message))
+
+    def attempt(self, fallback: str, step: Callable[..., T], *args: Any) -> T | None:
+        """Run a step. If lenient, record its refusal, under the code `fallback` if it has none, and give None."""
+        try:
+            return step(*args)
+        except ValueError as error:
+            if not self.lenient:
+                raise
+            self.add(getattr(error, "code", fallback), "error", str(error))
+            return None
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """All findings, in the order of the checks."""
+        return pd.DataFrame(self.rows, columns=["code", "level", "message"])
+
+    def warn(self, stacklevel: int = 3) -> None:
+        """Show the warnings. Call it before writing, so that a warning turned into an error leaves no trace."""
+        for code, level, message in self.rows:
+            if level == "warning":
+                warnings.warn(f"[{code}] {message}", FindingWarning, stacklevel=stacklevel)
+
+
+def listed(names: Iterable[Any], most: int = 12) -> str:
+    """Names for a message, cut short if there are many."""
+    quoted = [repr(str(name)) for name in names]
+    return ", ".join(quoted[:most]) + (f" and {len(quoted) - most:,} more" if len(quoted) > most else "")
+
+
+def suggestion(name: Any, known: Iterable[Any]) -> str:
+    """A sentence that offers the nearest known name, or else lists some."""
+    names = [str(item) for item in known]
+    folded = {item.casefold(): item for item in names}
+    wanted = str(name).strip().casefold()
+    close = [wanted] if wanted in folded else get_close_matches(wanted, list(folded)[:50_000], n=1)
+    if close:
+        return f"Did you mean {folded[close[0]]!r}?"
+    return f"Choose from {listed(names)}." if names else "There are none to choose from."

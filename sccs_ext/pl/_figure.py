@@ -1,0 +1,142 @@
+"""What every plot shares: its style, its panels, and how it is shown or returned."""
+
+from __future__ import annotations
+
+import inspect
+import math
+import textwrap
+from collections.abc import Callable, Mapping, Sequence
+from functools import wraps
+from typing import Any, ParamSpec
+
+import matplotlib as mpl
+import matplotlib.pyplot as plt
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.text import Text
+
+P = ParamSpec("P")
+Where = Axes | Sequence[Axes] | np.ndarray | None
+Drawn = Axes | list[Axes] | Figure | None
+
+INK = "#262626"
+MUTED = "#666666"
+MAX_PANELS = 64
+_STYLE: Any = {
+    "text.parse_math": False,
+    "text.usetex": False,
+    "axes.formatter.use_mathtext": False,
+    "axes.grid": False,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.linewidth": 0.7,
+    "font.size": 9,
+    "axes.titlesize": 10,
+    "figure.titlesize": 10,
+    "axes.labelsize": 9,
+    "xtick.labelsize": 8,
+    "ytick.labelsize": 8,
+    "legend.fontsize": 8,
+    "legend.title_fontsize": 8,
+    "legend.frameon": False,
+}
+_COMMON_DOC = """\
+key
+    The ``key_added`` of the result to draw.
+ax
+    Axes to draw on, one for each panel. By default a new figure is made.
+show
+    Show the figure. By default it is shown if no `ax` is given and ``scanpy.settings.autoshow`` is on.
+return_fig
+    Return the figure, without showing it.
+
+Returns
+-------
+matplotlib.figure.Figure, matplotlib.axes.Axes, list of Axes or None
+    The figure if `return_fig`; else the axes, unless the figure was shown."""
+
+
+def plot(draw: Callable[P, Any]) -> Callable[P, Drawn]:
+    """Make a public plot of a function that draws and returns its axes.
+
+    This applies the style, keeps labels as plain text, acts on `show` and `return_fig`, and documents those.
+    """
+
+    @wraps(draw)
+    def wrapper(*args: P.args, **kwargs: P.kwargs) -> Drawn:
+        from scanpy import settings
+
+        before, own_figure = set(plt.get_fignums()), kwargs.get("ax") is None
+        try:
+            with mpl.rc_context(_STYLE):
+                axes = draw(*args, **kwargs)
+                figure = axes[0].get_figure(root=True)
+                # Tick labels are made late, so the style alone would leave "$" in them as mathematics.
+                for part in [figure] if own_figure else axes:
+                    for text in part.findobj(Text):
+                        text.set(parse_math=False, usetex=False)
+        except Exception:
+            for number in set(plt.get_fignums()) - before:
+                plt.close(number)
+            raise
+        show = kwargs.get("show")
+        if kwargs.get("return_fig"):
+            return figure
+        if show or (show is None and own_figure and settings.autoshow):
+            plt.show()
+            return None
+        return axes[0] if len(axes) == 1 else axes
+
+    wrapper.__doc__ = inspect.cleandoc(draw.__doc__ or "") + "\n" + _COMMON_DOC
+    return wrapper
+
+
+def panels(count: int, ax: Where, size: tuple[float, float] = (3.2, 2.8), ncols: int = 4, **options: Any) -> list[Axes]:
+    """The user's axes, or those of a new figure with `count` panels of `size` inches."""
+    if count > MAX_PANELS:
+        raise ValueError(f"This would draw {count:,} panels, and the limit is {MAX_PANELS}. Show fewer at a time.")
+    if ax is not None:
+        axes = list(np.ravel(np.asarray(ax, dtype=object)))
+        if len(axes) != count:
+            raise ValueError(f"This plot has {count} panels, but `ax` holds {len(axes)}. Give one for each, or none.")
+        return axes
+    ncols = min(count, ncols)
+    nrows = math.ceil(count / ncols)
+    figure = plt.figure(figsize=(size[0] * ncols, size[1] * nrows), layout="constrained")
+    grid = figure.subplots(nrows, ncols, squeeze=False, **options).ravel()
+    for spare in grid[count:]:
+        spare.remove()
+    return list(grid[:count])
+
+
+def legend(ax: Axes, colors: Mapping[str, str], extra: Sequence[Any] = (), **options: Any) -> None:
+    """A legend of coloured dots, beside the axes unless told otherwise."""
+    handles = [
+        Line2D([], [], marker="o", ls="", ms=5, mew=0, color=color, label=name) for name, color in colors.items()
+    ]
+    handles += extra
+    options = {"loc": "upper left", "bbox_to_anchor": (1, 1), "ncols": len(handles) // 15 + 1, **options}
+    if handles:
+        ax.legend(handles, [handle.get_label() for handle in handles], handletextpad=0.3, columnspacing=1, **options)
+
+
+def caption(axes: Sequence[Axes], ax: Where, text: str) -> None:
+    """A note under the figure, or under the first panel if the figure is the user's."""
+    figure = axes[0].figure
+    inches = (figure.bbox if ax is None else axes[0].bbox).width / figure.dpi
+    text = "\n".join(textwrap.fill(line, max(int(inches * 17), 30)) for line in text.splitlines())
+    if ax is None:
+        figure.supxlabel(text, fontsize=7.5, color=MUTED)
+    else:
+        options: Any = {"xycoords": ("axes fraction", axes[0].xaxis.label), "textcoords": "offset points"}
+        axes[0].annotate(text, (0.5, 0), (0, -4), ha="center", va="top", fontsize=7, color=MUTED, **options)
+
+
+def label_ticks(ax: Axes, labels: Sequence[str]) -> None:
+    """Put labels at 0, 1, 2, ... on the x axis, slanted if they would touch."""
+    crowded = len(labels) * (max(map(len, labels)) + 1) > 13 * ax.bbox.width / ax.figure.dpi
+    slant: Any = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
+    ax.set_xticks(range(len(labels)), labels, **slant)
+    ax.set_xlim(-0.6, len(labels) - 0.4)

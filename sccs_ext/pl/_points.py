@@ -1,0 +1,105 @@
+"""Cells as coloured points, at any number of cells."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import matplotlib as mpl
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
+from matplotlib.colors import Normalize, to_rgba, to_rgba_array
+
+from .._data.features import Feature
+from .._data.palette import GREY
+
+MAX_CELLS = 50_000
+_MAX_LEGEND = 40
+_VECTOR_POINTS = 5_000
+
+
+@dataclass(frozen=True)
+class Paint:
+    """How a feature turns into colours. `scale` is None for labels."""
+
+    feature: Feature
+    scale: ScalarMappable | None
+    extend: str = "neither"
+
+    def undefined(self, cells: np.ndarray) -> np.ndarray:
+        """Which of these cells have no value."""
+        return self.feature.values.codes[cells] < 0 if self.scale is None else np.isnan(self.feature.values[cells])
+
+    def rgba(self, cells: np.ndarray) -> np.ndarray:
+        """The colours of these cells, grey where undefined."""
+        if self.scale is None:
+            return to_rgba_array([*(self.feature.colors or {}).values(), GREY])[self.feature.values.codes[cells]]
+        return np.where(self.undefined(cells)[:, None], to_rgba(GREY), self.scale.to_rgba(self.feature.values[cells]))
+
+    def entries(self, cells: np.ndarray) -> dict[str, str]:
+        """What a legend must explain for these cells."""
+        shown = {}
+        if self.feature.colors is not None:
+            present = self.feature.values[cells].remove_unused_categories().categories
+            shown = {name: self.feature.colors[name] for name in present[:_MAX_LEGEND]}
+        missing = {"dominant_fate": "not committed", "anchor": "no anchor"}.get(self.feature.name, "undefined")
+        return shown | ({missing: GREY} if self.undefined(cells).any() else {})
+
+    def colorbar(self, ax: Axes, bounds: tuple[float, ...] = (1.04, 0.2, 0.035, 0.6), **options: Any) -> None:
+        """Draw the scale, if there is one, in an inset of the axes."""
+        if self.scale is not None:
+            inset = ax.inset_axes(bounds, transform=options.pop("transform", None))  # type: ignore[arg-type]
+            bar = ax.figure.colorbar(self.scale, cax=inset, extend=self.extend, **options)
+            bar.ax.tick_params(labelsize=7, length=2, pad=1.5)
+            ticks = np.linspace(*self.scale.get_clim(), 3)
+            digits = 2 if np.ptp(ticks) > np.abs(ticks).max() / 5 else 5
+            bar.set_ticks(list(ticks), labels=[f"{float(f'{tick:.{digits}g}'):g}" for tick in ticks])
+            bar.outline.set_linewidth(0.4)  # type: ignore[operator]
+
+
+def paint(
+    feature: Feature, cells: np.ndarray, cmap: Any = None, vmin: float | None = None, vmax: float | None = None
+) -> Paint:
+    """Choose colours for a feature from its values in these cells. A signed metric is centred on zero."""
+    if feature.colors is not None:
+        return Paint(feature, None)
+    values, metric = feature.values[cells], feature.metric
+    values = values[~np.isnan(values)] if not np.isnan(values).all() else np.zeros(1)
+    low, high = values.min(), values.max()
+    if metric is not None:
+        # A few extreme cells must not bleach the rest.
+        reach = np.quantile(np.abs(values), 0.99) or np.abs(values).max() or 1
+        low, high = metric.limits or (-reach, reach)
+    low, high = low if vmin is None else vmin, high if vmax is None else vmax
+    extend = ("neither", "min", "max", "both")[int(values.min() < low) + 2 * int(values.max() > high)]
+    colors = mpl.colormaps.get_cmap(cmap or (metric.cmap if metric else "viridis"))
+    return Paint(feature, ScalarMappable(Normalize(low, high if high > low else low + 1), colors), extend)
+
+
+def sample(mask: np.ndarray, most: int | None = MAX_CELLS, strata: np.ndarray | None = None) -> np.ndarray:
+    """The cells of a mask in a fixed random order, thinned to `most`. Small strata are kept whole."""
+    cells = np.random.default_rng(0).permutation(np.flatnonzero(mask))
+    if most is None or len(cells) <= most or strata is None:
+        return cells[:most]
+    keep, left = np.zeros(len(cells), bool), most
+    codes, sizes = np.unique(strata[cells], return_counts=True)
+    for done, place in enumerate(np.argsort(sizes)):
+        take = min(sizes[place], left // (len(codes) - done))
+        keep[np.flatnonzero(strata[cells] == codes[place])[:take]] = True
+        left -= take
+    return cells[keep]
+
+
+def point_size(count: int) -> float:
+    """Marker area in points squared, smaller as there are more."""
+    return float(np.clip(500 / max(count, 1) ** 0.55, 1, 20))
+
+
+def scatter(
+    ax: Axes, xy: np.ndarray, cells: np.ndarray, colors: Paint, size: float | None = None, **options: Any
+) -> None:
+    """Draw these cells, the undefined ones underneath."""
+    cells = cells[np.argsort(~colors.undefined(cells), kind="stable")]
+    options = {"linewidths": 0, "rasterized": len(cells) > _VECTOR_POINTS, "zorder": 2, **options}
+    ax.scatter(xy[cells, 0], xy[cells, 1], s=size or point_size(len(cells)), c=colors.rgba(cells), **options)

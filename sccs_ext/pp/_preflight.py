@@ -1,0 +1,106 @@
+from __future__ import annotations
+
+import textwrap
+from collections.abc import Mapping
+from dataclasses import dataclass
+from html import escape
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from .._data import checks
+from .._data.findings import Findings
+from .._data.furcation import Fates, Labels
+from .._data.setup import Request, prepare
+
+if TYPE_CHECKING:
+    from anndata import AnnData
+
+_COLORS = {"ok": "#2a8a4a", "info": "#3b78c3", "warning": "#c77700", "error": "#d62728"}
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Preflight:
+    """The findings of :func:`preflight`.
+
+    Attributes
+    ----------
+    table
+        One row for each finding: its ``code``, its ``level`` (``ok``, ``info``, ``warning`` or ``error``), and a
+        ``message`` with the cause and the remedy.
+    """
+
+    table: pd.DataFrame
+
+    @property
+    def ok(self) -> bool:
+        """Whether there is no error, so that the fit will run."""
+        return not (self.table["level"] == "error").any()
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+    def _verdict(self) -> str:
+        errors, warnings = (int((self.table["level"] == level).sum()) for level in ("error", "warning"))
+        counts = ", ".join(f"{n} {word}{'s' * (n != 1)}" for n, word in ((errors, "error"), (warnings, "warning")))
+        return f"Preflight {'passed' if self.ok else 'failed'}: {counts}"
+
+    def __repr__(self) -> str:
+        width, lines = int(self.table["code"].str.len().max()), [self._verdict()]
+        for code, level, message in self.table.itertuples(index=False):
+            head = f"  {level:<7}  {code:<{width}}  "
+            lines.append(textwrap.fill(message, 110, initial_indent=head, subsequent_indent=" " * len(head)))
+        return "\n".join(lines)
+
+    def _repr_html_(self) -> str:
+        cell = '<td style="text-align:left;vertical-align:top">'
+        rows = "".join(
+            f'<tr>{cell}<b style="color:{_COLORS[level]}">{level}</b></td>'
+            f"{cell}<code>{code}</code></td>{cell}{escape(message)}</td></tr>"
+            for code, level, message in self.table.itertuples(index=False)
+        )
+        # The classes keep a notebook from reading a label's dollar signs as mathematics.
+        return f'<p><b>{self._verdict()}</b></p><table class="tex2jax_ignore mathjax_ignore">{rows}</table>'
+
+
+def preflight(
+    adata: AnnData,
+    root: Labels,
+    fates: Fates,
+    *,
+    groupby: str | None = None,
+    ordering: Any = None,
+    transition: Any = None,
+    vkey: str = "velocity",
+    anchor_quantile: float = 0.9,
+    min_anchor_cells: int = 10,
+    anchors: Mapping[Any, Any] | None = None,
+    competing: Any = None,
+    ordering_scale: str = "rank",
+) -> Preflight:
+    """Check the data for a fit, and say what to do about each problem.
+
+    It checks the graph and that it belongs to these cells, the labels, the ordering, group sizes, coverage, the
+    anchors, and that the root can reach each fate. Bad data is reported, not raised, and nothing is written.
+    :func:`~sccs_ext.tl.future_fate` runs the same checks, so skipping this is safe.
+
+    Parameters
+    ----------
+    adata, root, fates, groupby, ordering, transition, vkey
+        As in :func:`~sccs_ext.tl.future_fate`.
+    anchor_quantile, min_anchor_cells, anchors, competing, ordering_scale
+        Likewise.
+
+    Returns
+    -------
+    Preflight
+        With ``.ok`` and ``.table``. It prints as a report.
+    """
+    findings = Findings(lenient=True)
+    options = (anchor_quantile, min_anchor_cells, anchors, competing, ordering_scale)
+    request = findings.attempt("argument_invalid", Request, root, fates, groupby, ordering, transition, vkey, *options)
+    setup = None if request is None else prepare(adata, request, findings)
+    if setup is not None:
+        checks.anchors(setup, findings)
+        checks.reach(setup, findings)
+    return Preflight(findings.table)

@@ -1,0 +1,68 @@
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from .._core import transition
+from .._core.arguments import check_number
+from .._core.solver import check_size
+from .._data import log, store
+from .._data.columns import categories
+from .._data.findings import Findings, Refusal
+from .._data.graph import read_graph
+
+if TYPE_CHECKING:
+    from anndata import AnnData
+
+_USUAL_LABELS = ("clusters", "cell_type", "celltype", "leiden", "louvain")
+
+
+def transition_matrix(
+    adata: AnnData,
+    *,
+    vkey: str = "velocity",
+    scale: float = transition.SCALE,
+    self_transitions: bool = True,
+    key_added: str = "sccs_transition",
+    copy: bool = False,
+) -> AnnData | None:
+    r"""Store scVelo's transition matrix in `obsp`, where it follows the cells through subsetting.
+
+    scVelo keeps its graph in `uns`, which is not subset or reordered with the cells. Call this first, and then fit
+    with ``transition="sccs_transition"``. A non-zero cosine :math:`c` weighs :math:`e^{10c}`, or :math:`e^{10c} - 1`
+    if no negative graph is stored. Rows are normalised, and an empty one becomes a self-loop.
+
+    Parameters
+    ----------
+    adata
+        Data after ``scv.tl.velocity_graph``.
+    vkey
+        Name of the velocities.
+    scale
+        The factor on the cosines. Higher values follow the velocity more strictly.
+    self_transitions
+        Let a cell stay put, the more so the less its velocity points at any neighbour.
+    key_added
+        Where to store the matrix.
+    copy
+        Write to a copy and return it.
+
+    Returns
+    -------
+    AnnData or None
+        Sets ``obsp[key_added]`` and ``uns[f"{key_added}_params"]``.
+    """
+    scale = check_number("scale", scale, low=0, high=500, open=True)
+    store.check_name(key_added)
+    if key_added in ("distances", "connectivities", f"{vkey}_graph", f"{vkey}_graph_neg"):
+        raise Refusal("argument_invalid", f"obsp[{key_added!r}] is scanpy's or scVelo's. Choose another `key_added`.")
+    start, findings = log.info("computing the transition matrix"), Findings()
+    labels = next((categories(adata.obs[name]).codes for name in _USUAL_LABELS if name in adata.obs), None)
+    graph = read_graph(adata, None, vkey, labels, findings).graph
+    check_size(adata.n_obs, 2 * graph.n_edges, 1)
+    matrix = transition.transition_matrix(graph, scale=scale, self_transitions=bool(self_transitions))
+    findings.warn()
+    adata = store.destination(adata, copy)
+    adata.obsp[key_added] = matrix
+    adata.uns[f"{key_added}_params"] = {"vkey": vkey, "scale": scale, "self_transitions": bool(self_transitions)}
+    log.finished(start, f"obsp[{key_added!r}]")
+    return adata if copy else None

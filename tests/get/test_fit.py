@@ -1,0 +1,54 @@
+import pandas as pd
+import pytest
+from helpers import refuses, shuffled, snapshot
+
+import sccs_ext as sccs
+
+NAMES = {
+    "dfr": ["future_fate_reach", "discounted_fate_reach", "Discounted Fate Reach", "DFR", "sccs_dfr"],
+    "cfa": ["future_fate_affinity", "conditional_fate_affinity"],
+    "cfa_B": ["future_fate_affinity_B", "sccs_cfa_B"],
+    "ffs": ["future_fate_specificity", "Future-Fate Specificity"],
+    "rc": ["reach_supported_specificity", "resolved_commitment"],
+    "ufp": ["unresolved_probability", "unresolved_future_probability"],
+    "sof": ["signed_progression", "signed_ordering_flux"],
+}
+
+
+@pytest.mark.parametrize("key", NAMES)
+def test_long_names(fit, key):
+    for name in NAMES[key]:
+        pd.testing.assert_frame_equal(sccs.get.cells(fit, name), sccs.get.cells(fit).filter(regex=f"^{key}"))
+
+
+def test_after_subsetting(fit):
+    part = shuffled(fit[fit.obs["clusters"] != "A"])
+    assert sccs.get.cells(part)["probability_A"].equals(sccs.get.cells(fit).loc[part.obs_names, "probability_A"])
+    summary = sccs.get.summary(part)
+    assert list(summary["segment"].unique()) == ["root", "B", "C"]
+    assert summary["cfa"].iloc[0] == pytest.approx(fit.obs.query("clusters == 'Root'")["sccs_cfa_A"].mean())
+
+
+def test_summary_by_group(fit):
+    fit.obs["late"] = fit.obs["latent_time"] > 0.25
+    row = sccs.get.summary(fit, groupby="late").query("segment == 'root' and group == 'True' and fate == 'B'").iloc[0]
+    cells = fit.obs.query("clusters == 'Root' and late")
+    assert (row["cfa"], row["sof"], row["n_cells"]) == pytest.approx(
+        (cells["sccs_cfa_B"].mean(), cells["sccs_sof"].mean(), len(cells))
+    )
+
+
+def test_tables_are_copies(fit):
+    before = snapshot(fit)
+    for table, column in ((sccs.get.cells(fit), "dfr"), (sccs.get.anchors(fit), "sof")):
+        table.loc[:, column] = 0.0
+    assert snapshot(fit) == before
+
+
+def test_refusals(fit):
+    refuses(fit, "or pass `key=` 'sccs'", sccs.get.cells, key="other")
+    refuses(fit, "Did you mean 'dfr'", sccs.get.cells, "dfrr")
+    del fit.obs["sccs_rc"]
+    refuses(fit, "was removed", sccs.get.cells)
+    fit.uns["sccs"]["format_version"] = 99
+    refuses(fit, "Upgrade", sccs.get.cells)

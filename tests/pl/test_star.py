@@ -1,0 +1,128 @@
+from itertools import combinations
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pytest
+import scanpy as sc
+from helpers import AWKWARD, SIMULATED, refuses, snapshot, texts
+from matplotlib.colors import to_hex
+from scipy.stats import spearmanr
+
+import sccs_ext as sccs
+
+
+def drawn(ax, adata):
+    """The colour of each drawn cell, by its row."""
+    row = {tuple(xy): i for i, xy in enumerate(adata.obsm["X_sccs_star"])}
+    points = ax.collections[0]
+    return {row[tuple(xy)]: to_hex(c) for xy, c in zip(points.get_offsets().data, points.get_facecolors(), strict=True)}
+
+
+def tips(ax):
+    return [text for text in ax.texts if text.get_gid() == "tip"]
+
+
+def test_pancreas(pancreas_fit):
+    before = snapshot(pancreas_fit)
+    ax = sccs.pl.star(pancreas_fit, show=False)
+    assert snapshot(pancreas_fit) == before and not ax.axison
+    assert [t.get_text() for t in tips(ax)] == [
+        "Alpha\nCFA 0.15",
+        "Beta\nCFA 0.82",
+        "Delta\nCFA <0.01",
+        "Epsilon\nCFA 0.03",
+    ]
+    assert [len(c.get_offsets()) for c in ax.collections] == [2518, 134]
+    sc.pl.umap(pancreas_fit, color="clusters", show=False)
+    palette = dict(zip(pancreas_fit.obs["clusters"].cat.categories, pancreas_fit.uns["clusters_colors"], strict=True))
+    fate = pancreas_fit.obs["sccs_dominant_fate"].to_numpy()
+    assert all(color == palette.get(fate[i], "#cfcfcf") for i, color in drawn(ax, pancreas_fit).items())
+
+
+def test_layout(fit):
+    xy, heights = fit.obsm["X_sccs_star"], []
+    for name in ("Root", "A", "B", "C"):
+        cells = (fit.obs["clusters"] == name).to_numpy()
+        along = xy[cells, 0] if name == "Root" else np.hypot(*xy[cells].T)
+        assert spearmanr(along, fit.obs["latent_time"][cells])[0] > 0.999
+        assert ((xy[cells, 0] < 0) == (name == "Root")).all()
+        heights.append(xy[cells, 1].mean())
+    assert heights[1] > heights[2] > heights[3]
+
+
+def test_colours_set_after_the_fit(fit):
+    fit.uns["clusters_colors"] = ["black", "red", "#00ff00", "blue"]
+    assert set(drawn(sccs.pl.star(fit, "segment", show=False), fit).values()) == {
+        "#000000",
+        "#ff0000",
+        "#00ff00",
+        "#0000ff",
+    }
+
+
+@pytest.mark.parametrize("count", range(2, 11))
+@pytest.mark.parametrize("stem", ["", "A rather long name of a progenitor "])
+def test_labels_neither_touch_nor_leave_the_figure(count, stem):
+    adata = sccs.datasets.furcation(400, fates=count, n_vars=0, n_neighbors=8)
+    sccs.tl.future_fate(adata, "Root", {stem + name: name for name in "ABCDEFGHIJ"[:count]})
+    for figure in (
+        sccs.pl.star(adata, ["status", "sof"], return_fig=True),
+        sccs.pl.star(adata, ax=plt.subplots(figsize=(3, 3))[1]).figure,
+    ):
+        figure.canvas.draw()
+        boxes = [text.get_window_extent() for ax in figure.axes for text in (*ax.texts, ax.title)]
+        assert not any(a.overlaps(b) for a, b in combinations(boxes, 2))
+        assert all(figure.bbox.contains(*corner) for box in boxes for corner in box.corners())
+
+
+def test_panels_and_scales(fit):
+    fit.obs["holes"] = np.where(np.arange(900) < 50, np.nan, 1.0)
+    axes = sccs.pl.star(fit, ["signed_progression", "marker_A", "holes", "cfa"], show=False)
+    assert [ax.get_title() for ax in axes] == [
+        "Signed Ordering Flux (SOF)",
+        "marker_A",
+        "holes",
+        "CFA: A",
+        "CFA: B",
+        "CFA: C",
+    ]
+    low, high = axes[0].child_axes[0].get_xlim()
+    assert low == -high
+    assert {i for i, color in drawn(axes[2], fit).items() if color == "#cfcfcf"} == set(range(50))
+    assert drawn(axes[3], fit)[5] == to_hex(plt.get_cmap("viridis")(fit.obs["sccs_cfa_A"].iloc[5]))
+
+
+def test_split(fit):
+    fit.obs["side"] = np.where(fit.obsm["X_pca"][:, 1] > 0, "near", "far")
+    far, near = sccs.pl.star(fit, split_by="side", show=False)
+    assert set(drawn(near, fit)) == set(np.flatnonzero(fit.obs["side"] == "near"))
+    mean = fit.obs.query("clusters == 'Root' and side == 'far'")["sccs_cfa_A"].mean()
+    assert tips(far)[0].get_text() == f"A\nCFA {mean:.2f}"
+
+
+def test_sampling_keeps_the_numbers(fit):
+    whole, part = sccs.pl.star(fit, show=False), sccs.pl.star(fit, max_cells=200, show=False)
+    assert len(drawn(part, fit)) == 200 and "sample of 200" in " ".join(texts(part.figure))
+    assert [t.get_text() for t in tips(part)] == [t.get_text() for t in tips(whole)]
+
+
+def test_after_subsetting(fit):
+    part = fit[fit.obs["clusters"].isin(["B", "C"])]
+    ax = sccs.pl.star(part, show=False)
+    assert len(drawn(ax, part)) == part.n_obs and tips(ax)[0].get_text() == "A\nCFA n/a"
+
+
+def test_labels_stay_text(sim):
+    sccs.tl.future_fate(sim, "Root", dict(zip(AWKWARD, SIMULATED["fates"], strict=True)))
+    assert f"CFA: {AWKWARD[2]}" in texts(sccs.pl.star(sim, "cfa", return_fig=True))
+
+
+def test_show_and_return(fit, monkeypatch):
+    shown = []
+    monkeypatch.setattr(plt, "show", lambda: shown.append(1))
+    ax = plt.subplots()[1]
+    assert sccs.pl.star(fit, ax=ax) is ax and not shown
+    assert sccs.pl.star(fit) is None and shown == [1]
+    refuses(fit, "2 panels", sccs.pl.star, ["dfr", "rc"], ax=ax)
+    refuses(fit, "Did you mean 'marker_A'", sccs.pl.star, "Marker_a")
+    refuses(fit, "limit is 64", sccs.pl.star, split_by="latent_time")
