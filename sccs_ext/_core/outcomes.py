@@ -57,7 +57,7 @@ def solve_discounted_outcomes(
             f"but it has shape {anchors.shape} and type {anchors.dtype}."
         )
     check_size(graph.n_states, graph.n_edges, len(names))
-    if empty := [name for name, used in zip(names, anchors.any(axis=0), strict=True) if not used]:
+    if empty := [name for name, cells in zip(names, anchors.T, strict=True) if not cells.any()]:
         raise ValueError(f"The outcomes {empty} have no anchor. Give each at least one, or leave it out.")
     count = anchors.sum(axis=1)
     if count.max() > 1:

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import entr
 from scipy.stats import rankdata
 
-from .solver import Solution, row_sums
+from .solver import TOLERANCE, Solution, row_sums, solve
 from .walk import Walk
 
 STATUSES = ("committed", "ambiguous", "low_reach", "unresolved")
@@ -14,6 +14,7 @@ ORDERING_SCALES = ("rank", "minmax", "none")
 LOW_REACH = 0.25
 LOW_SPECIFICITY = 0.25
 ROUND_OFF = 1e-12
+_CFA_ERROR = 1e-3
 
 
 def normalised_entropy(shares: np.ndarray) -> np.ndarray:
@@ -38,6 +39,24 @@ def fate_scores(solution: Solution, n_fates: int, min_reach: float) -> dict[str,
         "rc": rc,
         "ufp": solution.unresolved_probability,
     }
+
+
+def solve_for_scores(
+    walk: Walk,
+    outcome: np.ndarray,
+    n_outcomes: int,
+    n_fates: int,
+    horizon: float,
+    tolerance: float,
+    guess: np.ndarray | None = None,
+) -> Solution:
+    """Solve to a looser `tolerance`, for repeated work, but more tightly where a small DFR would blur CFA."""
+    solution = solve(walk, outcome, n_outcomes, horizon, tolerance=tolerance, guess=guess)
+    smallest = row_sums(solution.probability[outcome < 0, :n_fates]).min(initial=1)
+    needed = max(_CFA_ERROR * smallest, TOLERANCE)
+    if solution.error_bound <= needed:
+        return solution
+    return solve(walk, outcome, n_outcomes, horizon, tolerance=needed, guess=solution.probability)
 
 
 def classify(shares: np.ndarray, reach: np.ndarray, specificity: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -65,7 +84,7 @@ def mean_step(walk: Walk, position: np.ndarray, selected: np.ndarray) -> tuple[n
     moved = walk.step(values, selected)
     change = moved[:, 1:] / np.where(moved[:, :1] > 0, moved[:, :1], np.nan) - inside
     # Among ties the true change is zero, and round-off must not give it a sign.
-    change[np.abs(change) < ROUND_OFF * np.abs(inside).max()] = 0
+    change[np.abs(change) < ROUND_OFF * np.abs(inside).max(axis=0)] = 0
     coverage, step = np.full(len(position), np.nan), np.full(position.shape, np.nan)
     coverage[selected], step[selected] = np.minimum(moved[:, 0], 1), change
     return coverage, step

@@ -196,7 +196,7 @@ class _System:
         # Each slab sweeps its own copy, so that it never sees another thread's half-finished work.
         for copy in self.copies.values():
             np.copyto(copy, x)
-        run_blocks(lambda *slab: self._multiply(*slab, self.rows, self.copies.get(slab, x)), self.walk.slabs)
+        run_blocks(lambda a, b: self._multiply(a, b, self.rows, self.copies.get((a, b), x)), self.walk.slabs)
         for (start, stop), copy in self.copies.items():
             x[start:stop] = copy[start:stop]
 

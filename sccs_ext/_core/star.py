@@ -17,6 +17,12 @@ def arm_directions(n_fates: int) -> np.ndarray:
     return np.column_stack([np.cos(angle), np.sin(angle)])
 
 
+def corners(n_fates: int) -> np.ndarray:
+    """The fates as points on the unit circle, clockwise from the top; two lie left and right."""
+    angle = (np.pi if n_fates == 2 else np.pi / 2) - 2 * np.pi * np.arange(n_fates) / n_fates
+    return np.column_stack([np.cos(angle), np.sin(angle)])
+
+
 def half_width(n_fates: int, distance: np.ndarray | float) -> np.ndarray:
     """Half the width of a fate arm, which narrows towards the hub so that neighbours never touch."""
     directions = arm_directions(n_fates)
@@ -32,11 +38,20 @@ def arm_position(segment: np.ndarray, ordering: np.ndarray) -> np.ndarray:
     return share
 
 
-def star_layout(segment: np.ndarray, ordering: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def centre_line(segment: np.ndarray, ordering: np.ndarray) -> np.ndarray:
     """Place root cells on an arm from the left and fate cells on their own arms; other cells get NaN."""
-    n_fates, root = segment.max(), segment == 0
     share = arm_position(segment, ordering)
-    along = np.where(root, ROOT_LENGTH * (share - 1), HUB + (1 - HUB) * share)
-    across = rng.uniform(-1, 1, len(segment)) * np.where(root, 1.3 * _HALF_WIDTH, half_width(n_fates, along))
-    x, y = np.vstack([[1, 0], arm_directions(n_fates)]).take(segment, axis=0).T
-    return np.column_stack([along * x - across * y, along * y + across * x])
+    along = np.where(segment == 0, ROOT_LENGTH * (share - 1), HUB + (1 - HUB) * share)
+    return along[:, None] * outward(segment, segment.max())
+
+
+def outward(segment: np.ndarray, n_fates: int) -> np.ndarray:
+    """The direction in which the ordering rises on each cell's arm."""
+    return np.vstack([[1, 0], arm_directions(n_fates)]).take(segment, axis=0)
+
+
+def jittered(centre: np.ndarray, segment: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Spread cells sideways from the centre line."""
+    width = np.where(segment == 0, 1.3 * _HALF_WIDTH, half_width(segment.max(), np.hypot(*centre.T)))
+    across = outward(segment, segment.max())[:, ::-1] * [-1, 1]
+    return centre + across * (width * rng.uniform(-1, 1, len(segment)))[:, None]

@@ -15,6 +15,8 @@ from typing import Any
 import numba
 import numpy as np
 
+from .progress import progress
+
 # Full fastmath would drop the checks for NaN, and it makes the row products slower.
 kernel = numba.njit(cache=True, nogil=True, fastmath={"contract"}, error_model="numpy")
 
@@ -34,8 +36,19 @@ def row_blocks(indptr: np.ndarray, count: int | None = None) -> list[Block]:
     return list(zip([0, *cuts], [*cuts, len(indptr) - 1], strict=True))
 
 
-def run_blocks(function: Callable[..., Any], blocks: Sequence[Block], *args: Any) -> None:
-    """Call ``function(start, stop, *args)`` for every block. Blocks must write to different places."""
+def equal_blocks(count: int, size: int) -> list[Block]:
+    """Split rows into blocks of one size."""
+    return [(start, min(start + size, count)) for start in range(0, count, size)]
+
+
+def run_blocks(function: Callable[..., Any], blocks: Sequence[Block], *args: Any, name: str = "") -> None:
+    """Call ``function(start, stop, *args)`` for every block. Blocks must write to different places.
+
+    With a `name`, long work shows its progress.
+    """
+    if name:
+        with progress(name, total=len(blocks)) as bar:
+            return run_blocks(lambda *block: (function(*block, *args), bar.update()), blocks)
     waiting = iter(blocks)
 
     def work() -> None:

@@ -8,13 +8,10 @@ from scipy import sparse
 
 from .graph import Graph
 from .locality import sweep_order
-from .threads import kernel, row_blocks, run_blocks, thread_count
+from .threads import kernel, row_blocks, run_blocks
 from .walk import Walk
 
 SCALE = 10.0
-# A sweep carries news across one slab only, so each further slab costs the solver about one more pass.
-MAX_SLABS = 8
-_SLAB_EDGES = 2_000_000
 
 
 def self_cosines(largest: np.ndarray) -> np.ndarray:
@@ -31,10 +28,8 @@ def build_walk(
     """
     n, matrices = graph.n_states, graph.matrices
     order = np.arange(n, dtype=np.int32) if absorbing is None else sweep_order(matrices[0], absorbing)
-    place = np.empty(n, np.int32)
-    place[order] = np.arange(n)
     indptr = np.zeros(n + 1, np.int64)
-    np.cumsum(sum(np.diff(matrix.indptr) for matrix in matrices)[order], out=indptr[1:])
+    np.cumsum(np.sum([np.diff(matrix.indptr) for matrix in matrices], axis=0)[order], out=indptr[1:])
 
     # A cosine of zero is no edge, so it must weigh nothing under either formula.
     weigh, absent = (np.expm1, 0.0) if graph.negative is None else (np.exp, -np.inf)
@@ -44,15 +39,24 @@ def build_walk(
         cosine = self_cosines(graph.edges.largest)[order]
         stay = weigh(np.where(cosine > 0, scale * cosine, absent))
     size = int(indptr[-1])
-    slabs = row_blocks(indptr, min(thread_count(), size // _SLAB_EDGES + 1, MAX_SLABS))
-    walk = Walk(order, place, indptr, np.empty(size, np.int32), np.empty(size), stay, np.empty(n), np.empty(n), slabs)
+    walk = Walk.unfilled(order, indptr, np.empty(size, np.int32), np.empty(size), stay)
     factor, cursor = scale if graph.cosines else 1.0, indptr[:-1].copy()
 
     def fill(start: int, stop: int) -> None:
         for matrix in matrices:
             source = (matrix.indptr, matrix.indices, matrix.data)
             _gather(
-                start, stop, order, place, *source, factor, absent, own_diagonal, cursor, walk.indices, walk.weights
+                start,
+                stop,
+                order,
+                walk.place,
+                *source,
+                factor,
+                absent,
+                own_diagonal,
+                cursor,
+                walk.indices,
+                walk.weights,
             )
         if graph.cosines:
             # NumPy's exponential is vectorised and numba's is not; the block is still in the cache.

@@ -9,7 +9,11 @@ from numba import uint64
 from scipy import sparse
 
 from .lanes import LANES, row_product
-from .threads import Block, kernel, row_blocks, run_blocks
+from .threads import Block, kernel, row_blocks, run_blocks, thread_count
+
+# A sweep carries news across one slab only, so each further slab costs the solver about one more pass.
+_MAX_SLABS = 8
+_SLAB_EDGES = 2_000_000
 
 
 @dataclass(frozen=True)
@@ -32,10 +36,24 @@ class Walk:
     total: np.ndarray
     slabs: list[Block]
 
+    @classmethod
+    def unfilled(
+        cls, order: np.ndarray, indptr: np.ndarray, indices: np.ndarray, weights: np.ndarray, stay: np.ndarray
+    ) -> Walk:
+        """A walk of raw weights, which still has to be normalised."""
+        place = np.empty_like(order)
+        place[order] = np.arange(len(order))
+        slabs = row_blocks(indptr, min(thread_count(), int(indptr[-1]) // _SLAB_EDGES + 1, _MAX_SLABS))
+        return cls(order, place, indptr, indices, weights, stay, np.empty(len(order)), np.empty(len(order)), slabs)
+
     @property
     def n_states(self) -> int:
         """Number of states."""
         return len(self.order)
+
+    def __sizeof__(self) -> int:
+        # Dask sends an argument to its workers once, not with each task, if it reports a large size.
+        return self.indices.nbytes + self.weights.nbytes
 
     def moves(self) -> sparse.csr_matrix:
         """The off-diagonal part, in the walk's own numbering."""
@@ -56,8 +74,8 @@ class Walk:
         picked = self.place[rows]
         return result.take(picked, axis=0)[:, : values.shape[1]] + self.stay[picked, None] * values[rows]
 
-    def reweighted(self, weight: np.ndarray) -> Walk:
-        """The walk with P_ij proportional to ``weight[j] * P_ij``."""
+    def reweighted(self, weight: np.ndarray, *, keep_stay: bool = False) -> Walk:
+        """The walk with P_ij proportional to ``weight[j] * P_ij``; with `keep_stay`, the diagonal stays as it is."""
         weight = weight[self.order]
         walk = replace(
             self,
@@ -68,11 +86,34 @@ class Walk:
         )
 
         def fill(start: int, stop: int) -> None:
-            _scale_columns(start, stop, self.indptr, self.indices, self.weights, weight, walk.weights)
+            _scale_columns(start, stop, self.indptr, self.indices, self.weights, weight, walk.weights, walk.leave)
+            if keep_stay:
+                walk.stay[start:stop] = self._stay_beside(slice(start, stop), walk.leave[start:stop])
             walk.normalise(start, stop)
 
         run_blocks(fill, row_blocks(self.indptr))
         return walk
+
+    def restricted(self, cells: np.ndarray) -> Walk:
+        """The walk among the cells of a mask, each of which stays put as often as before."""
+        kept = cells[self.order]
+        rows, number = np.flatnonzero(kept), np.where(kept, np.cumsum(kept) - 1, -1).astype(np.int32)
+        size = int(np.diff(self.indptr)[rows].sum()) + 1  # pages that are never written cost nothing
+        indptr, indices, weights, sums = (
+            np.zeros(len(rows) + 1, np.int64),
+            np.empty(size, np.int32),
+            np.empty(size),
+            np.empty(len(rows)),
+        )
+        _restrict(rows, number, self.indptr, self.indices, self.weights, indptr, indices, weights, sums)
+        order = (np.cumsum(cells) - 1)[self.order[rows]].astype(np.int32)
+        walk = Walk.unfilled(order, indptr, indices[: indptr[-1]], weights[: indptr[-1]], self._stay_beside(rows, sums))
+        run_blocks(walk.normalise, row_blocks(indptr))
+        return walk
+
+    def _stay_beside(self, rows: slice | np.ndarray, sums: np.ndarray) -> np.ndarray:
+        """The raw diagonal that keeps its present share of these rows, once their other weights add up to `sums`."""
+        return self.stay[rows] * sums / np.where(self.leave[rows] > 0, self.leave[rows], 1)
 
     def normalise(self, start: int, stop: int) -> None:
         """Turn raw weights in these rows into probabilities. An empty row becomes a self-loop."""
@@ -140,6 +181,35 @@ def _scale_columns(
     weights: np.ndarray,
     scale: np.ndarray,
     out: np.ndarray,
+    sums: np.ndarray,
 ) -> None:
-    for e in range(uint64(indptr[start]), uint64(indptr[stop])):
-        out[e] = weights[e] * scale[uint64(indices[e])]
+    for i in range(start, stop):
+        total = 0.0
+        for e in range(uint64(indptr[i]), uint64(indptr[i + 1])):
+            out[e] = weights[e] * scale[uint64(indices[e])]
+            total += out[e]
+        sums[i] = total
+
+
+@kernel
+def _restrict(
+    rows: np.ndarray,
+    number: np.ndarray,
+    indptr: np.ndarray,
+    indices: np.ndarray,
+    weights: np.ndarray,
+    out_indptr: np.ndarray,
+    out_indices: np.ndarray,
+    out: np.ndarray,
+    sums: np.ndarray,
+) -> None:
+    size = uint64(0)
+    for row, i in enumerate(rows):
+        for e in range(uint64(indptr[i]), uint64(indptr[i + 1])):
+            # Writing first and then deciding whether to move on avoids a branch that cannot be predicted.
+            out_indices[size], out[size] = number[uint64(indices[e])], weights[e]
+            size += uint64(out_indices[size] >= 0)
+        total = 0.0
+        for e in range(uint64(out_indptr[row]), size):
+            total += out[e]
+        out_indptr[row + 1], sums[row] = size, total

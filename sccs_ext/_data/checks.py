@@ -228,8 +228,8 @@ def leaning(setup: Setup, findings: Findings, cfa: np.ndarray) -> None:
         findings.add(
             "cells_undefined",
             level,
-            f"{lost:,} root and fate cells ({in_root:.1%} of the root) hardly reach any fate. Their CFA and FFS are NaN "
-            "and are left out of means; state that count beside them.",
+            f"{lost:,} root and fate cells ({in_root:.1%} of the root) hardly reach any fate. Their CFA and FFS are "
+            "NaN and are left out of means; state that count beside them.",
         )
     for code, name in enumerate(fates):
         own = top[defined & (segment == code + 1)]

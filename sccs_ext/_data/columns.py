@@ -98,6 +98,42 @@ def groups(adata: AnnData, name: str, role: str) -> pd.Categorical:
     )
 
 
+def complete(adata: AnnData, name: str, cells: np.ndarray, role: str) -> pd.Series:
+    """A column that must have a value in each of these cells."""
+    values = column(adata, name, role)
+    absent = ~np.isfinite(numbers(values, role)) if values.dtype.kind in "iuf" else unlabelled(values)
+    if count := np.count_nonzero(absent & cells):
+        raise Refusal(
+            "labels_missing",
+            f"`{role}`: obs[{name!r}] has no value for {count:,} of the cells needed. Fill them in, or remove those "
+            "cells and compute the graph again.",
+        )
+    return values
+
+
+def unlabelled(values: pd.Series) -> np.ndarray:
+    """Missing labels, also where `.astype(str)` or a spreadsheet has turned them into text."""
+    labels = categories(values)
+    return np.append(labels.categories.str.strip().isin(["", "nan", "<NA>"]), True)[labels.codes]
+
+
+def combined(adata: AnnData, names: list[str], cells: np.ndarray, role: str) -> pd.Categorical:
+    """One label for each combination of these columns, which must be complete in `cells`. Other cells get none."""
+    if not names:
+        raise Refusal("argument_invalid", f"`{role}` names no column. Give at least one.")
+    parts = [categories(complete(adata, name, cells, role)) for name in names]
+    codes = np.full(len(cells), -1)
+    shape = [len(part.categories) for part in parts]
+    found, codes[cells] = np.unique(
+        np.ravel_multi_index([part.codes[cells] for part in parts], shape), return_inverse=True
+    )
+    pieces = [part.categories[places] for part, places in zip(parts, np.unravel_index(found, shape), strict=True)]
+    labels = [" / ".join(piece) for piece in zip(*pieces, strict=True)]
+    return pd.Categorical.from_codes(
+        codes, labels if len(set(labels)) == len(labels) else list(map(repr, zip(*pieces, strict=True)))
+    )
+
+
 def locate(label: Any, names: Sequence[str]) -> int | None:
     """Where a label stands among names. An accent may be encoded either way, and a number may match "1.0" or "01"."""
     wanted = text(label)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -15,6 +15,9 @@ from .fit import Fit
 from .metrics import METRICS, Metric
 from .palette import STATUS_COLORS, label_colors
 
+if TYPE_CHECKING:
+    from anndata import AnnData
+
 
 @dataclass(frozen=True)
 class Feature:
@@ -25,33 +28,44 @@ class Feature:
     values: Any
     colors: dict[str, str] | None = None
     metric: Metric | None = None
+    fate: str | None = None
 
 
-def read_features(fit: Fit, names: Any, layer: str | None = None, use_raw: bool | None = None) -> list[Feature]:
-    """Look names up among the results, then in `obs`, then among the genes. "cfa" stands for that of every fate."""
-    adata, features = fit.adata, []
-    genes = gene_names(adata, layer, use_raw)
+def read_features(
+    source: Fit | AnnData, names: Any, layer: str | None = None, use_raw: bool | None = None
+) -> list[Feature]:
+    """Look names up among a fit's results, then in `obs`, then among the genes. "cfa" stands for that of every fate."""
+    fit, adata = (source, source.adata) if isinstance(source, Fit) else (None, source)
+    genes, results, features = gene_names(adata, layer, use_raw), fit.names if fit else [], []
     for name in as_list(names):
-        name = fit.shown_name(name)
-        if name not in fit.names and name in adata.obs:
-            features.append(_from_obs(fit, name))
-        elif name not in fit.names and name not in METRICS and name in genes:
+        name = fit.shown_name(name) if fit else name
+        if name not in results and name in adata.obs:
+            features.append(_from_obs(adata, name))
+        elif name not in results and name in genes and not (fit and name in METRICS):
             features.append(Feature(name, name, read_expression(adata, layer, use_raw).gene(name)))
-        elif fit.find_metric(name):
+        elif fit and fit.find_metric(name):
             features += [metric_feature(fit, *measure) for measure in fit.measures(name)]
-        elif name in fit.names:
+        elif fit and name in results:
             features.append(_from_results(fit, name))
         else:
-            known = [*fit.names, fit.share, *adata.obs, *genes]
+            known = [*results, *adata.obs, *genes]
             raise Missing("feature_unknown", f"{name!r} is no metric, `obs` column or gene. {suggestion(name, known)}")
     if not features:
         raise Missing("feature_unknown", "Nothing was named to show. Name a metric, an `obs` column or a gene.")
     return features
 
 
+def read_feature(source: Fit | AnnData, name: str) -> Feature:
+    """One feature, for a plot that has one panel."""
+    feature, *more = read_features(source, name)
+    if more:
+        raise Missing("feature_unknown", f"This plot takes one colour, and {name!r} is several. Try {feature.name!r}.")
+    return feature
+
+
 def metric_feature(fit: Fit, metric: Metric, fate: str | None) -> Feature:
     """One metric, of one fate if it has any."""
-    return Feature(metric.column(fate), metric.label(fate), fit.measure(metric, fate), metric=metric)
+    return Feature(metric.column(fate), metric.label(fate), fit.measure(metric, fate), metric=metric, fate=fate)
 
 
 def _from_results(fit: Fit, name: str) -> Feature:
@@ -63,10 +77,10 @@ def _from_results(fit: Fit, name: str) -> Feature:
     return Feature(name, title, labels, {label: known[label] for label in labels.categories})
 
 
-def _from_obs(fit: Fit, name: str) -> Feature:
-    values = column(fit.adata, name, "color")
+def _from_obs(adata: AnnData, name: str) -> Feature:
+    values = column(adata, name, "color")
     if values.dtype.kind in "iuf":
         floats = numbers(values, name)
         return Feature(name, name, np.where(np.isfinite(floats), floats, np.nan))
     labels = categories(values)
-    return Feature(name, name, labels, label_colors(fit.adata, name, labels))
+    return Feature(name, name, labels, label_colors(adata, name, labels))

@@ -15,10 +15,10 @@ from .columns import as_list, categories, locate
 from .findings import Missing, Refusal, listed, suggestion
 from .furcation import read_cells
 from .graph import find_graph
-from .metrics import FUTURE, SHARE, Metric, metrics_of, parse_metric
+from .metrics import FUTURE, INSTANT, SHARE, Metric, metrics_of, parse_metric
 from .palette import label_colors
 from .provenance import cells_fingerprint
-from .store import FORMAT_VERSION, fits
+from .store import plain, read_record, read_slot, read_table, records
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -28,21 +28,18 @@ class Fit:
     """The fit under `key`, for the cells that the AnnData has now."""
 
     def __init__(self, adata: AnnData, key: str, *, mode: str | None = None) -> None:
-        records = {name: record for name, record in fits(adata) if "mode" in record}
-        if key not in records:
-            others = f", or pass `key=` {listed(records)}" if records else ""
-            raise Missing("fit_missing", f"There is no fit under {key!r}. Run `sccs.tl.future_fate` first{others}.")
-        self.adata, self.key, self.record = adata, key, records[key]
-        if self.record["format_version"] > FORMAT_VERSION:
-            raise Refusal("fit_newer", f"The fit {key!r} was saved by a newer sccs-ext. Upgrade to read it.")
+        self.adata, self.key, self.record = adata, key, read_record(adata, key, (mode,) if mode else (FUTURE, INSTANT))
         self.mode = str(self.record["mode"])
-        if mode not in (None, self.mode):
-            raise Refusal("fit_missing", f"This needs a fit by `sccs.tl.{mode}`, and {key!r} is one by `{self.mode}`.")
         self.params = plain(self.record["params"])
         self.segments: list[str] = list(self.record["segments"]["segment"])
         self.fates = self.segments[1:]
         self.outcomes: list[str] = [*self.fates, *self.params.get("competing", [])]
         self._places = {row.name: row for row in self.record["ledger"].itertuples() if row.name}
+
+    @classmethod
+    def if_any(cls, adata: AnnData, key: str) -> Fit | None:
+        """The fit, for a tool that also works without one."""
+        return cls(adata, key) if dict(records(adata)).get(key, {}).get("mode") in (FUTURE, INSTANT) else None
 
     @property
     def names(self) -> list[str]:
@@ -71,6 +68,11 @@ class Fit:
         """0 for root cells, 1 to K for the fates, -1 for the rest."""
         return self.codes("segment", self.segments)
 
+    @property
+    def segment_labels(self) -> pd.Categorical:
+        """`segment` by name, with a label for the other cells too."""
+        return pd.Categorical.from_codes(self.segment % (len(self.segments) + 1), [*self.segments, "(not selected)"])
+
     @cached_property
     def outcome(self) -> np.ndarray:
         """The outcome that each cell anchors, or -1."""
@@ -86,6 +88,11 @@ class Fit:
     def star(self) -> np.ndarray:
         """Display coordinates."""
         return np.asarray(self._stored("obsm", f"X_{self.key}_star"))
+
+    @property
+    def star_step(self) -> np.ndarray:
+        """The expected move on the star in one step."""
+        return np.asarray(self._stored("obsm", f"{self.key}_star_step"))
 
     @property
     def share(self) -> str:
@@ -144,10 +151,10 @@ class Fit:
 
     def population(self, spec: Any, role: str = "population") -> tuple[np.ndarray, str]:
         """A mask and its description, from "root", "selected", "all", fates, labels, cell names or a mask."""
+        spec = self.segments[0] if spec is None else spec
         items = [] if isinstance(spec, np.ndarray | pd.Series) else as_list(spec)
         named = len(items) <= len(self.segments) and all(isinstance(item, str) for item in items)
-        if spec is None or (items and named and set(items) <= set(self.segments)):
-            items = self.segments[:1] if spec is None else items
+        if items and named and set(items) <= set(self.segments):
             mask = np.isin(self.segment, [self.segments.index(item) for item in items])
         elif items in (["selected"], ["all"]):
             mask = self.segment >= (0 if items == ["selected"] else -1)
@@ -156,13 +163,17 @@ class Fit:
             mask = read_cells(self.adata, spec, categories(labels), role)
         if not mask.any():
             raise Refusal("cells_invalid", f"No cells of {listed(items)} are left in this AnnData. Use the whole one.")
-        return mask, ", ".join(items) if items and named else f"{mask.sum():,} chosen cells"
+        return mask, ", ".join(items) if items and named else f"{mask.sum():,} chosen"
 
     def result(self, tool: str) -> Mapping[str, Any]:
         """What a tool that builds on the fit has stored."""
         if not self.has(tool):
             raise Missing("fit_missing", f"The fit {self.key!r} has no such result yet. Run `sccs.tl.{tool}` first.")
         return self.record["results"][tool]
+
+    def table(self, tool: str, name: str = "table") -> pd.DataFrame:
+        """A copy of one of that tool's tables."""
+        return read_table(self.result(tool)[name])
 
     def has(self, tool: str) -> bool:
         """Whether that tool has run on this fit."""
@@ -191,17 +202,4 @@ class Fit:
         return graph
 
     def _stored(self, slot: str, key: str) -> Any:
-        if key not in getattr(self.adata, slot):
-            raise Missing("fit_missing", f"{slot}[{key!r}] was removed after the fit. Run `sccs.tl.{self.mode}` again.")
-        return getattr(self.adata, slot)[key]
-
-
-def plain(value: Any) -> Any:
-    """A stored value as ordinary Python, and so the same before and after a reload. Tables are copied."""
-    if isinstance(value, Mapping):
-        return {key: plain(item) for key, item in value.items()}
-    if isinstance(value, pd.DataFrame):
-        return pd.DataFrame(
-            {name: column.tolist() if column.dtype.kind == "O" else column.to_numpy() for name, column in value.items()}
-        )
-    return value.tolist() if isinstance(value, np.ndarray | np.generic) else value
+        return read_slot(self.adata, slot, key, self.mode)

@@ -148,7 +148,7 @@ def _named_cells(adata: AnnData, items: list[Any], labels: pd.Categorical, role:
     named = adata.obs_names.isin([item for item in distinct if isinstance(item, str)])
     found = set(adata.obs_names[named])
     if None not in places:
-        by_label = np.isin(labels.codes, places)
+        by_label = np.isin(labels.codes, np.array(places))
         if len(found) == len(distinct) and not np.array_equal(by_label, named):
             raise Refusal(
                 "cells_invalid", f"`{role}`: {listed(distinct)} are both labels and cell names. Pass a Boolean mask."

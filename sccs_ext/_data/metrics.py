@@ -70,6 +70,7 @@ METRICS = {
 # What plays the same part in both modes.
 SHARE = {FUTURE: "cfa", INSTANT: "affinity"}
 REACH = {FUTURE: "dfr", INSTANT: "strength"}
+FLUX = {FUTURE: "sof", INSTANT: "progression"}
 SPECIFICITY = {FUTURE: "ffs", INSTANT: "specificity"}
 
 

@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from .furcation import Furcation
 
 GREY = "#cfcfcf"
+FORWARD, BACKWARD = "#c2452d", "#3b78c3"  # the ends of the scale for signed metrics
+COMPETING_COLORS = ("#404040", "#6f675c", "#9c9485") * 33
 STATUS_COLORS = {"committed": "#1b7f79", "ambiguous": "#f2b134", "low_reach": "#8e6bbf", "unresolved": GREY}
 
 

@@ -13,7 +13,7 @@ import pandas as pd
 
 from .._core.arguments import Seed
 from .._core.scores import STATUSES
-from .._core.star import star_layout
+from .._core.star import jittered
 from . import checks
 from .palette import STATUS_COLORS, segment_colors
 from .setup import Request, Setup
@@ -35,7 +35,7 @@ def cells_fingerprint(star: np.ndarray, score: np.ndarray) -> str:
     """A hash of stored per-cell values. It changes if cells move or go, but not if they are renamed."""
     digest = blake2b(digest_size=8)
     for values in (star, score):
-        digest.update(np.ascontiguousarray(np.nan_to_num(values, nan=-9), dtype="<f4"))
+        digest.update(np.ascontiguousarray(np.nan_to_num(values, nan=-9), dtype="<f4").data)
     return digest.hexdigest()
 
 
@@ -56,10 +56,10 @@ def plan_fit(
     labelled(output, "segment", furcation.segment, furcation.names, colors)
     labelled(output, "status", status, list(STATUSES), [STATUS_COLORS[name] for name in STATUSES])
     labelled(output, "dominant_fate", dominant, furcation.fates, colors[1:])
-    star = star_layout(furcation.segment, setup.ordering.values, np.random.default_rng(rng))
+    star = jittered(setup.star, furcation.segment, np.random.default_rng(rng))
     output.put("obsm", f"X_{key}_star", star)
-    # scVelo leaves its arrows for a basis here, and they would be stale after the next fit.
-    output.ledger.append((output.tool, "obsm", f"{request.vkey}_{key}_star", "", ""))
+    output.put("obsm", f"{key}_star_step", setup.star_step.copy())
+    output.claim("obsm", f"{request.vkey}_{key}_star")
 
     transition = request.transition if isinstance(request.transition, str) else None
     if not source.key or transition == f"{key}_graph":

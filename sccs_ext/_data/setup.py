@@ -13,6 +13,7 @@ from .._core.anchors import choose_anchors
 from .._core.arguments import check_choice, check_count, check_number
 from .._core.scores import ORDERING_SCALES, mean_step, scale_ordering
 from .._core.solver import check_size
+from .._core.star import centre_line
 from .._core.transition import build_walk
 from .._core.walk import Walk
 from . import checks
@@ -60,6 +61,8 @@ class Setup:
     scaled: np.ndarray
     coverage: np.ndarray
     sof: np.ndarray
+    star: np.ndarray
+    star_step: np.ndarray
 
     @property
     def outcome(self) -> np.ndarray:
@@ -100,8 +103,9 @@ def prepare(adata: AnnData, request: Request, findings: Findings) -> Setup | Non
         return None
     selected = furcation.segment >= 0
     scaled = scale_ordering(ordering.values, selected, request.ordering_scale)
-    coverage, step = mean_step(walk, scaled[:, None], selected)
-    setup = Setup(furcation, source, ordering, outcomes, given, walk, scaled, coverage, step[:, 0])
+    star = centre_line(furcation.segment, ordering.values)
+    coverage, step = mean_step(walk, np.column_stack([scaled, star]), selected)
+    setup = Setup(furcation, source, ordering, outcomes, given, walk, scaled, coverage, step[:, 0], star, step[:, 1:])
     for check in (checks.rows, checks.flux, checks.coverage):
         check(setup, findings)
     return setup

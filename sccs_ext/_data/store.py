@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from .findings import Refusal
+from .findings import Missing, Refusal, listed
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -40,16 +40,34 @@ def safe_names(names: Iterable[str]) -> list[str]:
     return [safe[name] for name in names]
 
 
-def fits(adata: AnnData) -> Iterator[tuple[str, Mapping[str, Any]]]:
-    """The key and record of every fit."""
+def records(adata: AnnData) -> Iterator[tuple[str, Mapping[str, Any]]]:
+    """The key and record of every result that has its own entry in `uns`."""
     for key, record in adata.uns.items():
         if isinstance(record, Mapping) and "format_version" in record and "ledger" in record:
             yield key, record
 
 
+def read_record(adata: AnnData, key: str, modes: tuple[str, ...]) -> Mapping[str, Any]:
+    """The record under `key`, which one of the tools `modes` must have written."""
+    found = {name: record for name, record in records(adata) if record.get("mode") in modes}
+    if key not in found:
+        others = f", or pass `key=` {listed(found)}" if found else ""
+        raise Missing("fit_missing", f"There is no result of `sccs.tl.{modes[0]}` under {key!r}. Run it first{others}.")
+    if found[key]["format_version"] > FORMAT_VERSION:
+        raise Refusal("fit_newer", f"uns[{key!r}] was saved by a newer sccs-ext. Upgrade to read it.")
+    return found[key]
+
+
+def read_slot(adata: AnnData, slot: str, key: str, tool: str) -> Any:
+    """Something that `tool` wrote."""
+    if key not in getattr(adata, slot):
+        raise Missing("fit_missing", f"{slot}[{key!r}] was removed. Run `sccs.tl.{tool}` again.")
+    return getattr(adata, slot)[key]
+
+
 def written_columns(adata: AnnData) -> set[str]:
     """The `obs` columns that belong to any fit."""
-    return {name for _, record in fits(adata) for name in record["ledger"]["key"][record["ledger"]["slot"] == "obs"]}
+    return {name for _, record in records(adata) for name in record["ledger"]["key"][record["ledger"]["slot"] == "obs"]}
 
 
 def check_name(name: str, role: str = "key_added") -> None:
@@ -64,10 +82,10 @@ def check_writable(adata: AnnData, copy: bool = False) -> None:
         raise Refusal("argument_invalid", "A view of a backed file cannot be written to. Call `.to_memory()` first.")
 
 
-def check_key(adata: AnnData, key: str) -> None:
-    """Refuse a key whose `uns` entry belongs to something else."""
+def check_key(adata: AnnData, key: str, mode: str) -> None:
+    """Refuse a key whose `uns` entry is anything but an earlier result of the same kind."""
     check_name(key)
-    if key in adata.uns and key not in dict(fits(adata)):
+    if key in adata.uns and dict(records(adata)).get(key, {}).get("mode") != mode:
         raise Refusal("argument_invalid", f"uns[{key!r}] holds something else. Choose another `key_added`.")
 
 
@@ -95,6 +113,10 @@ class Output:
         self.entries.append((slot, key, value))
         self.ledger.append((self.tool, slot, key, "", name))
 
+    def claim(self, slot: str, key: str) -> None:
+        """Have the next run remove an entry that others derive from this one, such as scVelo's arrows for a basis."""
+        self.ledger.append((self.tool, slot, key, "", ""))
+
     def column(self, name: str, values: Any) -> None:
         """Plan a per-cell column."""
         self.put("obs", f"{self.key}_{name}", values, name)
@@ -111,21 +133,20 @@ class Output:
         for label, safe in zip(labels, fields, strict=True):
             self.ledger.append((self.tool, "obsm", key, safe, f"{stem}_{label}" if shown else ""))
 
-    def commit(
-        self, adata: AnnData, record: dict[str, Any], *, copy: bool = False, outdates: tuple[str, ...] = ()
-    ) -> AnnData | None:
-        """Replace this tool's earlier output, and that of the tools it `outdates`. A new fit replaces everything."""
-        records = dict(fits(adata))
-        old = records.get(self.key, {})
+    def commit(self, adata: AnnData, record: dict[str, Any], *, copy: bool = False) -> AnnData | None:
+        """Replace this tool's earlier output, and results that are `built_on` it. A new fit replaces everything."""
+        stored = dict(records(adata))
+        old = stored.get(self.key, {})
         before = old.get("ledger", pd.DataFrame(columns=_LEDGER))
-        replaced = (self.tool, *outdates)
+        results = old.get("results", {})
+        replaced = [self.tool, *(tool for tool, result in results.items() if result.get("built_on") == self.tool)]
         gone = before["tool"].isin(replaced) | (self.tool == FIT)
         ledger = pd.DataFrame([*before[~gone].itertuples(index=False), *self.ledger], columns=_LEDGER)
-        self._check_collisions(ledger, {key: other["ledger"] for key, other in records.items() if key != self.key})
+        self._check_collisions(ledger, {key: other["ledger"] for key, other in stored.items() if key != self.key})
         if self.tool == FIT:
             record = {"format_version": FORMAT_VERSION, **storable(record)}
         else:
-            kept = {tool: result for tool, result in old.get("results", {}).items() if tool not in replaced}
+            kept = {tool: result for tool, result in results.items() if tool not in replaced}
             record = {**old, "results": {**kept, self.tool: storable(record)}}
 
         adata = destination(adata, copy)
@@ -134,6 +155,9 @@ class Output:
                 del getattr(adata, slot)[key]
             if slot == "obs":
                 adata.uns.pop(f"{key}_colors", None)
+        for key, other in stored.items():
+            if self.tool == FIT and other.get("built_on") == self.key:
+                del adata.uns[key]
         for slot, key, value in self.entries:
             getattr(adata, slot)[key] = value.set_axis(adata.obs_names) if isinstance(value, pd.DataFrame) else value
         adata.uns[self.key] = {**record, "ledger": storable(ledger)}
@@ -167,3 +191,20 @@ def storable(value: Any) -> Any:
         array = np.asarray(value)
         return array.astype(object) if array.dtype.kind == "U" else array
     return value
+
+
+def plain(value: Any) -> Any:
+    """A stored value as ordinary Python, and so the same before and after a reload. Tables are copied."""
+    if isinstance(value, Mapping):
+        return {key: plain(item) for key, item in value.items()}
+    if isinstance(value, pd.DataFrame):
+        return pd.DataFrame(
+            {name: column.tolist() if column.dtype.kind == "O" else column.to_numpy() for name, column in value.items()}
+        )
+    return value.tolist() if isinstance(value, np.ndarray | np.generic) else value
+
+
+def read_table(stored: pd.DataFrame) -> pd.DataFrame:
+    """A copy of a stored table. A row without a fate is stored with an empty one, and read with a missing one."""
+    table = plain(stored)
+    return table.assign(fate=table["fate"].where(table["fate"] != "")) if "fate" in table else table

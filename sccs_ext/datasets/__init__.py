@@ -1,5 +1,7 @@
 """Simulated and public example data."""
 
+from ._cycle import cycle
 from ._furcation import furcation
+from ._pancreas import pancreas
 
-__all__ = ["furcation"]
+__all__ = ["cycle", "furcation", "pancreas"]

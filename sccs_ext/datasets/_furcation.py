@@ -83,8 +83,8 @@ def furcation(
     Returns
     -------
     AnnData
-        With ``obs["clusters"]`` (``Root`` and the fates), ``obs["latent_time"]``, the simulated positions in
-        ``obsm["X_pca"]``, expression, ``layers["velocity"]``, and the neighbour and velocity graphs. With
+        With ``obs["clusters"]`` (``Root`` and the fates), ``obs["latent_time"]``, the simulated states in
+        ``obsm["X_pca"]`` and ``["velocity_pca"]``, expression, ``layers["velocity"]``, and the graphs. With
         `conditions`, also ``obs["condition"]`` and ``obs["replicate"]``.
     """
     names = _letters(fates) if isinstance(fates, int | np.integer) else [str(fate) for fate in fates]
@@ -143,7 +143,7 @@ def furcation(
         obs=obs,
         var=pd.DataFrame(index=pd.Index(genes, dtype=str)),
         layers={"Ms": smooth, "velocity": 0.2 * velocity.astype(np.float32) @ loadings},
-        obsm={"X_pca": position.astype(np.float32)},
+        obsm={"X_pca": position.astype(np.float32), "velocity_pca": velocity.astype(np.float32)},
         obsp={"distances": distances, "connectivities": (distances + distances.T).sign()},
         uns={
             "velocity_graph": positive,
@@ -178,7 +178,7 @@ def _samples(
         raise ValueError("`replicates` (at least 1) and `effect` must each be one number, or one for each condition.")
     code = np.repeat(np.arange(len(conditions)), counts)
     donor = np.concatenate([np.arange(count) for count in counts])
-    labels = [f"donor{d + 1}" if paired else f"{conditions[c]}_{d + 1}" for c, d in zip(code, donor, strict=True)]
+    labels = [f"donor{d + 1}" if paired else f"{conditions[int(c)]}_{d + 1}" for c, d in zip(code, donor, strict=True)]
     return pd.DataFrame(
         {
             "condition": pd.Categorical.from_codes(code, list(conditions)),

@@ -1,5 +1,43 @@
 """Stored results as tidy tables."""
 
+from ._conditions import comparison, condition_trends, replicates
+from ._display import branch_velocity, rose, velocity_grid
 from ._fit import anchors, cells, findings, provenance, summary
+from ._genes import enrichment, genes, markers
+from ._observed import calibration, incidence, rates, reliability
+from ._population import composition, ordering, simplex, trends
+from ._sensitivity import conclusions, sensitivity
+from ._uncertainty import ambiguity, state_assignment, uncertainty
+from ._veloviz import veloviz, veloviz_sweep
 
-__all__ = ["anchors", "cells", "findings", "provenance", "summary"]
+__all__ = [
+    "ambiguity",
+    "anchors",
+    "branch_velocity",
+    "calibration",
+    "cells",
+    "comparison",
+    "composition",
+    "conclusions",
+    "condition_trends",
+    "enrichment",
+    "findings",
+    "genes",
+    "incidence",
+    "markers",
+    "ordering",
+    "provenance",
+    "rates",
+    "reliability",
+    "replicates",
+    "rose",
+    "sensitivity",
+    "simplex",
+    "state_assignment",
+    "summary",
+    "trends",
+    "uncertainty",
+    "velocity_grid",
+    "veloviz",
+    "veloviz_sweep",
+]

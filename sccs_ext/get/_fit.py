@@ -9,13 +9,12 @@ import numpy as np
 import pandas as pd
 
 from .._data.columns import groups
-from .._data.fit import Fit, plain
-from .._data.metrics import FUTURE, metrics_of
+from .._data.fit import Fit
+from .._data.metrics import FLUX, FUTURE, metrics_of
+from .._data.store import plain
 
 if TYPE_CHECKING:
     from anndata import AnnData
-
-NOT_SELECTED = "(not selected)"
 
 
 def cells(adata: AnnData, metrics: str | Sequence[str] | None = None, *, key: str = "sccs") -> pd.DataFrame:
@@ -65,20 +64,14 @@ def summary(adata: AnnData, *, groupby: str | None = None, key: str = "sccs") ->
         affinity) and ``n_undefined_flux`` no SOF (or progression). ``dominant`` is the share committed to the fate.
     """
     fit = Fit(adata, key)
-    by = [
-        pd.Series(
-            pd.Categorical.from_codes(fit.segment % (len(fit.segments) + 1), [*fit.segments, NOT_SELECTED]),
-            name="segment",
-        )
-    ]
+    by = [pd.Series(fit.segment_labels, name="segment")]
     if groupby is not None:
         by.append(pd.Series(groups(adata, groupby, "groupby"), name="group"))
     metrics = metrics_of(fit.mode)
-    signed = next(metric.key for metric in metrics if metric.limits is None)
     shared = pd.DataFrame({metric.key: fit.values(metric.key) for metric in metrics if not metric.per_fate})
     undefined = {
         "n_undefined": np.isnan(fit.values(f"{fit.share}_{fit.fates[0]}")),
-        "n_undefined_flux": shared[signed].isna(),
+        "n_undefined_flux": shared[FLUX[fit.mode]].isna(),
     }
     counts = pd.DataFrame({"n_cells": 1, **undefined}).groupby(by, observed=True).sum()
     common = shared.groupby(by, observed=True).mean().join(counts)

@@ -1,5 +1,43 @@
 """Plots of what is stored. They work after a reload and change no result."""
 
+from ._conditions import condition_stars, condition_trends, effects, posthoc, replicates
+from ._display import branch_velocity, rose, velocity_grid
+from ._genes import enrichment, genes, markers
+from ._observed import calibration, rates
+from ._population import composition, heatmap, reach_specificity, simplex
+from ._sensitivity import sensitivity
 from ._star import star
+from ._trends import trends
+from ._uncertainty import intervals, state_assignment, uncertainty
+from ._validation import anchors, ordering
+from ._veloviz import veloviz, veloviz_sweep
 
-__all__ = ["star"]
+__all__ = [
+    "anchors",
+    "branch_velocity",
+    "calibration",
+    "composition",
+    "condition_stars",
+    "condition_trends",
+    "effects",
+    "enrichment",
+    "genes",
+    "heatmap",
+    "intervals",
+    "markers",
+    "ordering",
+    "posthoc",
+    "rates",
+    "reach_specificity",
+    "replicates",
+    "rose",
+    "sensitivity",
+    "simplex",
+    "star",
+    "state_assignment",
+    "trends",
+    "uncertainty",
+    "velocity_grid",
+    "veloviz",
+    "veloviz_sweep",
+]

@@ -12,6 +12,7 @@ from typing import Any, ParamSpec
 import matplotlib as mpl
 import matplotlib.pyplot as plt
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
@@ -119,7 +120,9 @@ def legend(ax: Axes, colors: Mapping[str, str], extra: Sequence[Any] = (), **opt
     handles += extra
     options = {"loc": "upper left", "bbox_to_anchor": (1, 1), "ncols": len(handles) // 15 + 1, **options}
     if handles:
-        ax.legend(handles, [handle.get_label() for handle in handles], handletextpad=0.3, columnspacing=1, **options)
+        ax.legend(
+            handles, [str(handle.get_label()) for handle in handles], handletextpad=0.3, columnspacing=1, **options
+        )
 
 
 def caption(axes: Sequence[Axes], ax: Where, text: str) -> None:
@@ -132,6 +135,24 @@ def caption(axes: Sequence[Axes], ax: Where, text: str) -> None:
     else:
         options: Any = {"xycoords": ("axes fraction", axes[0].xaxis.label), "textcoords": "offset points"}
         axes[0].annotate(text, (0.5, 0), (0, -4), ha="center", va="top", fontsize=7, color=MUTED, **options)
+
+
+def stacked_bars(ax: Axes, shares: pd.DataFrame, colors: Mapping[str, str]) -> None:
+    """One horizontal bar for each row, divided among the columns."""
+    left = np.zeros(len(shares))
+    for name, values in shares.items():
+        ax.barh(range(len(shares)), values, 0.75, left=left, color=colors[str(name)], lw=0)
+        left = left + values.to_numpy()
+    ax.set_yticks(range(len(shares)), list(shares.index))
+    ax.set(xlim=(0, 1), ylim=(len(shares) - 0.5, -0.5))
+
+
+def band(ax: Axes, x: pd.Series, table: pd.DataFrame, color: str, **options: Any) -> None:
+    """A line of means, with two standard errors on either side."""
+    ax.plot(x, table["mean"], color=color, **{"marker": "o", "ms": 2, "lw": 1.4, **options})
+    ax.fill_between(
+        x, table["mean"] - 2 * table["sem"], table["mean"] + 2 * table["sem"], color=color, alpha=0.15, lw=0
+    )
 
 
 def label_ticks(ax: Axes, labels: Sequence[str]) -> None:

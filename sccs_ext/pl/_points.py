@@ -13,6 +13,7 @@ from matplotlib.colors import Normalize, to_rgba, to_rgba_array
 
 from .._data.features import Feature
 from .._data.palette import GREY
+from ._figure import Where, caption, legend
 
 MAX_CELLS = 50_000
 _MAX_LEGEND = 40
@@ -49,7 +50,7 @@ class Paint:
     def colorbar(self, ax: Axes, bounds: tuple[float, ...] = (1.04, 0.2, 0.035, 0.6), **options: Any) -> None:
         """Draw the scale, if there is one, in an inset of the axes."""
         if self.scale is not None:
-            inset = ax.inset_axes(bounds, transform=options.pop("transform", None))  # type: ignore[arg-type]
+            inset = ax.inset_axes(bounds, transform=options.pop("transform", None))
             bar = ax.figure.colorbar(self.scale, cax=inset, extend=self.extend, **options)
             bar.ax.tick_params(labelsize=7, length=2, pad=1.5)
             ticks = np.linspace(*self.scale.get_clim(), 3)
@@ -103,3 +104,21 @@ def scatter(
     cells = cells[np.argsort(~colors.undefined(cells), kind="stable")]
     options = {"linewidths": 0, "rasterized": len(cells) > _VECTOR_POINTS, "zorder": 2, **options}
     ax.scatter(xy[cells, 0], xy[cells, 1], s=size or point_size(len(cells)), c=colors.rgba(cells), **options)
+
+
+def cell_scatter(
+    axes: list[Axes], ax: Where, xy: np.ndarray, mask: np.ndarray, feature: Feature, note: str = ""
+) -> None:
+    """Fill the first panel with the cells of a mask, their key, and a `note` that also counts those not drawn."""
+    placed = mask & ~np.isnan(xy).any(axis=1)
+    cells, colors = sample(placed), paint(feature, mask)
+    scatter(axes[0], xy, cells, colors)
+    colors.colorbar(axes[0], label=feature.metric.short if feature.metric and not feature.fate else feature.title)
+    legend(axes[0], colors.entries(cells), title=feature.title if colors.scale is None else None)
+    notes = [note] if note else []
+    if undefined := mask.sum() - placed.sum():
+        notes.append(f"{undefined:,} undefined cells are not drawn.")
+    if len(cells) < placed.sum():
+        notes.append(f"A sample of {len(cells):,} cells is drawn.")
+    if notes:
+        caption(axes, ax, "\n".join(notes))

@@ -129,7 +129,7 @@ def draw_star(
     """Draw one star of the cells in `mask`, with the values `tips` at the ends of its arms."""
     xy, cells = fit.star, sample(mask, max_cells, fit.segment)
     size = size or point_size(len(cells))
-    _frame(ax, fit, tips, np.count_nonzero(mask & (fit.segment == 0)), tinted=colors.scale is None)
+    _frame(ax, fit, tips, int(np.count_nonzero(mask & (fit.segment == 0))), tinted=colors.scale is None)
     scatter(ax, xy, cells, colors, size, alpha=alpha)
     extra = []
     if anchors and (mask & (fit.outcome >= 0)).any():
@@ -182,7 +182,7 @@ def _frame(ax: Axes, fit: Fit, tips: np.ndarray, n_root: int, tinted: bool) -> N
     """Draw the arms and their labels, at the largest scale at which the labels fit and do not touch."""
     directions, texts = arm_directions(len(fit.fates)), _tip_texts(fit, tips)
     (left, right), (bottom, top) = _extent(fit)
-    box = ax.get_position(original=True).size * ax.figure.bbox.size / ax.figure.dpi
+    box = np.array(ax.get_position(original=True).size) * ax.figure.bbox.size / ax.figure.dpi
     label = min(_widest(texts, 9), box[0] / 2)
     scale = min((box[0] - label) / (right - left), box[1] / (top - bottom))
     room = min(*np.abs(np.diff(_TIP * directions[:, 1])), 2 * (top - _TIP * directions[0, 1])) * scale * 72
@@ -201,5 +201,5 @@ def _frame(ax: Axes, fit: Fit, tips: np.ndarray, n_root: int, tinted: bool) -> N
     lines = [line for label in fit.params["root"] for line in textwrap.wrap(label, 18)]
     root = "\n".join(lines if len(lines) <= 4 else [*lines[:3], "..."])
     ax.text(
-        -ROOT_LENGTH, 0.14, f"{root}\n{n_root:,} root cells", va="bottom", fontsize=min(size, 5.5 * scale), color=INK
+        -ROOT_LENGTH, 0.16, f"{root}\n{n_root:,} root cells", va="bottom", fontsize=min(size, 5.5 * scale), color=INK
     )

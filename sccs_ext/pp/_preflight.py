@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from .._data import checks
+from .._data import checks, design_checks
+from .._data.design import MIN_CELLS, read_design, read_questions
 from .._data.findings import Findings
 from .._data.furcation import Fates, Labels
-from .._data.setup import Request, prepare
+from .._data.setup import Request, Setup, prepare
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -77,6 +78,10 @@ def preflight(
     anchors: Mapping[Any, Any] | None = None,
     competing: Any = None,
     ordering_scale: str = "rank",
+    condition: str | None = None,
+    replicate: str | None = None,
+    paired: bool | None = None,
+    block: str | None = None,
 ) -> Preflight:
     """Check the data for a fit, and say what to do about each problem.
 
@@ -90,6 +95,8 @@ def preflight(
         As in :func:`~sccs_ext.tl.future_fate`.
     anchor_quantile, min_anchor_cells, anchors, competing, ordering_scale
         Likewise.
+    condition, replicate, paired, block
+        Check this design too, as :func:`~sccs_ext.tl.compare_conditions` will.
 
     Returns
     -------
@@ -103,4 +110,15 @@ def preflight(
     if setup is not None:
         checks.anchors(setup, findings)
         checks.reach(setup, findings)
+        if condition is not None or replicate is not None:
+            findings.attempt(
+                "design_invalid", _check_design, adata, setup, (condition, replicate, paired, block), findings
+            )
     return Preflight(findings.table)
+
+
+def _check_design(adata: AnnData, setup: Setup, arguments: tuple[Any, Any, Any, Any], findings: Findings) -> None:
+    segment, fates = setup.furcation.segment, setup.furcation.fates
+    design = read_design(adata, *arguments, None, segment == 0, segment >= 0, MIN_CELLS, findings)
+    questions = read_questions(design, None, findings)
+    design_checks.run(design, questions, setup.walk, segment, setup.outcome, fates, len(fates), findings)

@@ -1,5 +1,30 @@
 """Tools. Each writes into the AnnData, and `get` and `pl` show what it wrote."""
 
+from ._calibration import calibration
+from ._compare_conditions import compare_conditions
+from ._competing_rates import competing_rates
+from ._enrichment import enrichment
+from ._fate_genes import fate_genes
+from ._fate_markers import fate_markers
+from ._fate_uncertainty import fate_uncertainty
 from ._future_fate import future_fate
+from ._instantaneous import instantaneous
+from ._sensitivity import sensitivity
+from ._state_assignment import state_assignment
+from ._veloviz import veloviz, veloviz_sweep
 
-__all__ = ["future_fate"]
+__all__ = [
+    "calibration",
+    "compare_conditions",
+    "competing_rates",
+    "enrichment",
+    "fate_genes",
+    "fate_markers",
+    "fate_uncertainty",
+    "future_fate",
+    "instantaneous",
+    "sensitivity",
+    "state_assignment",
+    "veloviz",
+    "veloviz_sweep",
+]

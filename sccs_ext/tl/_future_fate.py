@@ -10,12 +10,11 @@ from .._data import checks, log, provenance, quantities, store
 from .._data.findings import Findings
 from .._data.furcation import Fates, Labels
 from .._data.metrics import FUTURE
+from .._data.palette import COMPETING_COLORS
 from .._data.setup import Request, prepare
 
 if TYPE_CHECKING:
     from anndata import AnnData
-
-_COMPETING_COLORS = ("#404040", "#808080", "#a89f91")
 
 
 def future_fate(
@@ -98,8 +97,8 @@ def future_fate(
             Whether a cell is committed and, if so, to what.
         ``obs["sccs_sof"]``, ``["sccs_coverage"]``, ``["sccs_segment"]``, ``["sccs_anchor"]``, ``["sccs_ordering"]``
             Signed flux and coverage of root and fate cells, and the inputs as resolved.
-        ``obsm["sccs_cfa"]``, ``["sccs_probability"]``, ``["X_sccs_star"]``
-            Labelled tables, and display coordinates for ``basis="sccs_star"``.
+        ``obsm["sccs_cfa"]``, ``["sccs_probability"]``, ``["X_sccs_star"]``, ``["sccs_star_step"]``
+            Labelled tables, display coordinates for ``basis="sccs_star"``, and the expected step in them.
         ``obsp["sccs_graph"]``
             The matrix, if one was passed as `transition`.
         ``uns["sccs"]``
@@ -114,7 +113,7 @@ def future_fate(
     ['A', 'B', 'C']
     """
     horizon, min_reach = check_horizon(effective_horizon), check_number("min_reach", min_reach, low=0, high=1)
-    store.check_key(adata, key_added)
+    store.check_key(adata, key_added, FUTURE)
     store.check_writable(adata, copy)
     start, findings = log.info("computing future fates"), Findings()
     options = (anchor_quantile, min_anchor_cells, anchors, competing, ordering_scale)
@@ -134,7 +133,7 @@ def future_fate(
     provenance.plan_scores(output, {**scores, "sof": setup.sof}, names, "cfa")
     output.frame("probability", setup.outcomes, solution.probability)
     others = setup.outcomes[len(names) :]
-    colors = [*record["segments"]["color"][1:], *(_COMPETING_COLORS[i % 3] for i in range(len(others)))]
+    colors = [*record["segments"]["color"][1:], *COMPETING_COLORS[: len(others)]]
     provenance.labelled(output, "anchor", setup.outcome, setup.outcomes, colors)
     record["params"] |= {
         "effective_horizon": horizon,

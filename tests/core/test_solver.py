@@ -125,8 +125,8 @@ def test_gives_no_unconverged_answer(monkeypatch):
 
 
 def test_threads_agree_with_scipy_and_with_each_other(monkeypatch):
-    monkeypatch.setattr(transition, "_SLAB_EDGES", 1000)
-    monkeypatch.setattr(transition, "thread_count", lambda: 5)
+    monkeypatch.setattr("sccs_ext._core.walk._SLAB_EDGES", 1000)
+    monkeypatch.setattr("sccs_ext._core.walk.thread_count", lambda: 5)
     matrix, outcome = awkward("grid"), ends(900)
     walk = transition.build_walk(weight_graph(matrix), outcome >= 0)
     assert len(walk.slabs) == 4

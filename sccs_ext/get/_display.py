@@ -1,0 +1,116 @@
+"""Display diagnostics: velocity as it appears on the star. They depend on the drawing, and are no evidence of fate."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from .._core.arguments import check_count, check_number
+from .._core.bins import quantile_bins, weighted_means
+from .._core.star import arm_position, outward
+from .._data.findings import Refusal
+from .._data.fit import Fit
+
+if TYPE_CHECKING:
+    from anndata import AnnData
+
+_GRID_CELLS = 20_000
+
+
+def velocity_grid(adata: AnnData, *, density: float = 0.6, key: str = "sccs") -> pd.DataFrame:
+    """Get the cells' expected steps on the star, smoothed onto a grid by scVelo. A display diagnostic.
+
+    Parameters
+    ----------
+    adata
+        Data with a fit. Of more than 20,000 selected cells, a fixed random sample is used.
+    density
+        As in ``scv.pl.velocity_embedding_grid``: 1 gives 50 by 50 points.
+    key
+        The fit's ``key_added``.
+
+    Returns
+    -------
+    pandas.DataFrame
+        ``x``, ``y``, ``dx`` and ``dy`` of each grid point near cells.
+    """
+    from scvelo.plotting.velocity_embedding_grid import compute_velocity_on_grid
+
+    fit, density = Fit(adata, key), check_number("density", density, low=0.1, high=4)
+    cells = np.random.default_rng(0).permutation(np.flatnonzero(~np.isnan(fit.star_step[:, 0])))[:_GRID_CELLS]
+    if len(cells) < 2:
+        raise Refusal("too_few", "Fewer than two cells have a step on the star. Use the whole AnnData.")
+    points, arrows = compute_velocity_on_grid(
+        fit.star[cells], fit.star_step[cells], density, n_neighbors=len(cells) // 50 + 1, min_mass=5, autoscale=False
+    )
+    return pd.DataFrame(np.hstack([points, arrows]), columns=["x", "y", "dx", "dy"])
+
+
+def rose(adata: AnnData, *, n_bins: int = 36, key: str = "sccs") -> pd.DataFrame:
+    """Get the directions in which root cells step on the star. A display diagnostic.
+
+    Parameters
+    ----------
+    adata
+        Data with a fit.
+    n_bins
+        Number of sectors.
+    key
+        The fit's ``key_added``.
+
+    Returns
+    -------
+    pandas.DataFrame
+        Each sector's ``angle`` in degrees (0 is along the root, towards the fork), its ``n_cells``, and its ``share``
+        of the summed step lengths.
+    """
+    fit, n_bins = Fit(adata, key), check_count("n_bins", n_bins, low=4, high=360)
+    step = fit.star_step[fit.segment == 0]
+    step = step[np.hypot(*step.T) > 0]
+    sector = np.round(np.arctan2(step[:, 1], step[:, 0]) / (2 * np.pi) * n_bins).astype(int) % n_bins
+    length = np.bincount(sector, np.hypot(*step.T), n_bins)
+    angle = (np.arange(n_bins) * 360 / n_bins + 180) % 360 - 180
+    table = {
+        "angle": angle,
+        "n_cells": np.bincount(sector, minlength=n_bins),
+        "share": length / (length.sum() or np.nan),
+    }
+    return pd.DataFrame(table).sort_values("angle", ignore_index=True)
+
+
+def branch_velocity(adata: AnnData, *, n_bins: int = 10, key: str = "sccs") -> pd.DataFrame:
+    """Get each arm's steps on the star, split into along and across that arm. A display diagnostic.
+
+    Parameters
+    ----------
+    adata
+        Data with a fit.
+    n_bins
+        Bins along each arm.
+    key
+        The fit's ``key_added``.
+
+    Returns
+    -------
+    pandas.DataFrame
+        With ``segment``, ``component`` (``along`` is positive up the ordering, ``across`` to its left), ``position``
+        on the arm from 0 to 1, ``mean``, ``sem`` and ``n_cells``.
+    """
+    fit, n_bins, parts = Fit(adata, key), check_count("n_bins", n_bins), []
+    position, step, heading = (
+        arm_position(fit.segment, fit.values("ordering")),
+        fit.star_step,
+        outward(fit.segment, len(fit.fates)),
+    )
+    components = {
+        "along": (step * heading).sum(axis=1),
+        "across": step[:, 1] * heading[:, 0] - step[:, 0] * heading[:, 1],
+    }
+    for code, name in enumerate(fit.segments):
+        own = fit.segment == code
+        for component, values in components.items():
+            means = weighted_means(quantile_bins(position[own], n_bins), values[own], position=position[own])
+            parts.append(pd.DataFrame({"segment": name, "component": component, **means}))
+    return pd.concat([part for part in parts if len(part)] or parts[:1], ignore_index=True)

@@ -1,0 +1,96 @@
+"""Genes and gene sets."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+from .._data.fit import Fit
+
+if TYPE_CHECKING:
+    from anndata import AnnData
+
+
+def genes(
+    adata: AnnData, fate: str | Sequence[str] | None = None, *, n: int | None = None, key: str = "sccs"
+) -> pd.DataFrame:
+    """Get the associations of :func:`~sccs_ext.tl.fate_genes`, the most positive first.
+
+    Parameters
+    ----------
+    adata
+        Data after that tool.
+    fate
+        Only this fate, or these.
+    n
+        Only the first so many of each fate.
+    key
+        The fit's ``key_added``.
+
+    Returns
+    -------
+    pandas.DataFrame
+        With ``fate``, ``gene``, the partial correlation ``effect``, ``ci_low``, ``ci_high``, ``pvalue``, ``padj``, the
+        share of cells in which it is ``detected``, its ``rank``, the number ``n`` of cells or replicates, and whether
+        the ``inference`` is exploratory.
+    """
+    return _top(Fit(adata, key), "fate_genes", fate, n)
+
+
+def markers(
+    adata: AnnData, fate: str | Sequence[str] | None = None, *, n: int | None = None, key: str = "sccs"
+) -> pd.DataFrame:
+    """Get the markers of :func:`~sccs_ext.tl.fate_markers`, the strongest first.
+
+    Parameters
+    ----------
+    adata
+        Data after that tool.
+    fate
+        Only this fate, or these.
+    n
+        Only the first so many of each fate.
+    key
+        The fit's ``key_added``.
+
+    Returns
+    -------
+    pandas.DataFrame
+        With ``fate``, ``gene``, Wilcoxon's ``score``, ``log2fc``, ``pvalue``, ``padj``, the shares ``detected`` in the
+        fate and ``detected_root``, ``rank`` and ``inference``.
+    """
+    return _top(Fit(adata, key), "fate_markers", fate, n)
+
+
+def enrichment(
+    adata: AnnData, fate: str | Sequence[str] | None = None, *, n: int | None = None, key: str = "sccs"
+) -> pd.DataFrame:
+    """Get the gene sets of :func:`~sccs_ext.tl.enrichment`, the most significant first.
+
+    Parameters
+    ----------
+    adata
+        Data after that tool.
+    fate
+        Only this fate, or these.
+    n
+        Only the first so many of each fate.
+    key
+        The fit's ``key_added``.
+
+    Returns
+    -------
+    pandas.DataFrame
+        With ``fate``, ``term``, ``fold_enrichment``, ``pvalue``, ``padj``, the counts behind the test (``overlap``,
+        ``set_size``, ``n_genes``, ``n_background``), and the overlapping ``genes``.
+    """
+    return _top(Fit(adata, key), "enrichment", fate, n)
+
+
+def _top(fit: Fit, tool: str, fate: str | Sequence[str] | None, n: int | None) -> pd.DataFrame:
+    table = fit.table(tool)
+    if fate is not None:
+        table = table[table["fate"].isin(fit.pick_fates(fate))]
+    return (table if n is None else table.groupby("fate", dropna=False).head(n)).reset_index(drop=True)

@@ -1,0 +1,90 @@
+"""Results from observed outcomes."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+from .._data.store import read_record, read_table
+
+if TYPE_CHECKING:
+    from anndata import AnnData
+
+
+def rates(adata: AnnData, *, key: str = "sccs_rates") -> pd.DataFrame:
+    """Get the rates of :func:`~sccs_ext.tl.competing_rates`.
+
+    Parameters
+    ----------
+    adata
+        Data after that tool.
+    key
+        Its ``key_added``.
+
+    Returns
+    -------
+    pandas.DataFrame
+        For each ``fate``: ``n_events``, ``time_at_risk``, the ``rate`` and the eventual ``probability``, each with
+        ``_low`` and ``_high``, and the posterior predictive p-values ``constant_p`` and ``constant_p_overall``. A small
+        one means that rates change with time.
+    """
+    return read_table(read_record(adata, key, ("competing_rates",))["table"])
+
+
+def incidence(adata: AnnData, *, key: str = "sccs_rates") -> pd.DataFrame:
+    """Get the probability of having taken each fate by each time.
+
+    Parameters
+    ----------
+    adata
+        Data after :func:`~sccs_ext.tl.competing_rates`.
+    key
+        Its ``key_added``.
+
+    Returns
+    -------
+    pandas.DataFrame
+        For each ``fate`` and ``time``: the ``incidence`` under constant rates with ``ci_low`` and ``ci_high``, and the
+        ``observed`` Aalen-Johansen estimate, which does not assume them.
+    """
+    return read_table(read_record(adata, key, ("competing_rates",))["incidence"])
+
+
+def calibration(adata: AnnData, *, key: str = "sccs_calibration") -> pd.DataFrame:
+    """Get the scores of :func:`~sccs_ext.tl.calibration`.
+
+    Parameters
+    ----------
+    adata
+        Data after that tool.
+    key
+        Its ``key_added``.
+
+    Returns
+    -------
+    pandas.DataFrame
+        For each ``prediction`` and ``fate`` against the rest: ``n_cells``, Pearson's ``correlation`` with the observed
+        share, ``brier`` and ``log_loss`` beside ``base_brier`` and ``base_log_loss``, the Brier ``skill`` (1 is
+        perfect, 0 the base rate), the ``base_rate``, and ``n_left_out``. A row without a fate scores all at once.
+    """
+    return read_table(read_record(adata, key, ("calibration",))["table"])
+
+
+def reliability(adata: AnnData, *, key: str = "sccs_calibration") -> pd.DataFrame:
+    """Get the reliability curves of :func:`~sccs_ext.tl.calibration`.
+
+    Parameters
+    ----------
+    adata
+        Data after that tool.
+    key
+        Its ``key_added``.
+
+    Returns
+    -------
+    pandas.DataFrame
+        For each ``prediction``, ``fate`` and bin: the mean ``predicted`` and ``observed`` share, the latter's ``sem``
+        between cells, and ``n_cells``.
+    """
+    return read_table(read_record(adata, key, ("calibration",))["reliability"])

@@ -1,0 +1,61 @@
+"""VeloViz layouts."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from .._data.findings import Missing
+from .._data.store import plain, read_record, read_slot
+
+if TYPE_CHECKING:
+    from anndata import AnnData
+
+
+def veloviz(adata: AnnData, *, key: str = "veloviz") -> pd.DataFrame:
+    """Get the layout of :func:`~sccs_ext.tl.veloviz`.
+
+    Parameters
+    ----------
+    adata
+        Data after that tool.
+    key
+        Its ``key_added``.
+
+    Returns
+    -------
+    pandas.DataFrame
+        Each cell's ``x`` and ``y``, and its numbers of edges ``n_out`` and ``n_in``.
+    """
+    read_record(adata, key, ("veloviz",))
+    graph = read_slot(adata, "obsp", key, "veloviz")
+    table = pd.DataFrame(np.array(read_slot(adata, "obsm", f"X_{key}", "veloviz")), adata.obs_names, ["x", "y"])
+    return table.assign(n_out=np.diff(graph.tocsr().indptr), n_in=np.diff(graph.tocsc().indptr))
+
+
+def veloviz_sweep(adata: AnnData, *, key: str = "veloviz") -> pd.DataFrame:
+    """Get the layouts of :func:`~sccs_ext.tl.veloviz_sweep`.
+
+    Parameters
+    ----------
+    adata
+        Data after that tool.
+    key
+        The ``key_added`` of :func:`~sccs_ext.tl.veloviz`.
+
+    Returns
+    -------
+    pandas.DataFrame
+        For each ``value`` of the ``parameter`` and each ``cell``: ``x``, ``y``, and that graph's ``n_edges``.
+    """
+    if (sweep := read_record(adata, key, ("veloviz",)).get("results", {}).get("veloviz_sweep")) is None:
+        raise Missing("fit_missing", f"{key!r} has no sweep yet. Run `sccs.tl.veloviz_sweep` first.")
+    sweep, layouts, parts = plain(sweep), np.asarray(read_slot(adata, "obsm", f"{key}_sweep", "veloviz_sweep")), []
+    for value, edges, (x, y) in zip(
+        sweep["params"]["values"], sweep["n_edges"], layouts.T.reshape(-1, 2, adata.n_obs), strict=True
+    ):
+        setting = {"parameter": sweep["params"]["parameter"], "value": value}
+        parts.append(pd.DataFrame({**setting, "cell": adata.obs_names, "x": x, "y": y, "n_edges": edges}))
+    return pd.concat(parts, ignore_index=True)

@@ -1,0 +1,140 @@
+"""Genes and gene sets, one panel a fate."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from .. import get
+from .._data.fit import Fit
+from .._data.metrics import METRICS
+from ._figure import INK, MUTED, Where, caption, panels, plot
+
+if TYPE_CHECKING:
+    from anndata import AnnData
+
+_ALPHA = 0.05
+
+
+@plot
+def genes(
+    adata: AnnData,
+    fate: str | Sequence[str] | None = None,
+    *,
+    n: int = 12,
+    key: str = "sccs",
+    ax: Where = None,
+    show: bool | None = None,
+    return_fig: bool = False,
+) -> list[Axes]:
+    """Show each fate's most associated genes, with intervals. The numbers are in :func:`~sccs_ext.get.genes`.
+
+    Parameters
+    ----------
+    adata
+        Data after :func:`~sccs_ext.tl.fate_genes`.
+    fate, n
+        Which fates, one panel each, and how many genes.
+    """
+    fit, table, axes = Fit(adata, key), get.genes(adata, fate, n=n, key=key), []
+    params = fit.result("fate_genes")["params"]
+    for panel, rows, color in _ranked_panels(fit, table, "gene", ax):
+        panel.hlines(rows.index, rows["ci_low"], rows["ci_high"], color=color, lw=1.2)
+        _dots(panel, rows["effect"], rows["padj"], color)
+        panel.set_xlabel(f"Partial correlation with {METRICS[params['metric']].short}")
+        axes.append(panel)
+    note = f"Filled: adjusted p < {_ALPHA}. Lines: {params['confidence']:.0%} intervals."
+    caption(axes, ax, f"{note} Inference: {table['inference'].iloc[0]}.")
+    return axes
+
+
+@plot
+def markers(
+    adata: AnnData,
+    fate: str | Sequence[str] | None = None,
+    *,
+    n: int = 12,
+    key: str = "sccs",
+    ax: Where = None,
+    show: bool | None = None,
+    return_fig: bool = False,
+) -> list[Axes]:
+    """Show each fate's strongest markers against the root. The numbers are in :func:`~sccs_ext.get.markers`.
+
+    Parameters
+    ----------
+    adata
+        Data after :func:`~sccs_ext.tl.fate_markers`.
+    fate, n
+        Which fates, one panel each, and how many genes.
+    """
+    table, axes = get.markers(adata, fate, n=n, key=key), []
+    column, label = ("log2fc", "log2 fold change") if table["log2fc"].notna().any() else ("score", "Wilcoxon score")
+    for panel, rows, color in _ranked_panels(Fit(adata, key), table, "gene", ax):
+        panel.hlines(rows.index, 0, rows[column], color=color, lw=0.6)
+        _dots(panel, rows[column], rows["padj"], color, 6 + 50 * rows["detected"].fillna(0.3))
+        panel.set_xlabel(f"{label} vs root")
+        axes.append(panel)
+    caption(
+        axes, ax, f"Area: share of the fate's cells with the gene. Filled: adjusted p < {_ALPHA}, exploratory (cells)."
+    )
+    return axes
+
+
+@plot
+def enrichment(
+    adata: AnnData,
+    fate: str | Sequence[str] | None = None,
+    *,
+    n: int = 6,
+    key: str = "sccs",
+    ax: Where = None,
+    show: bool | None = None,
+    return_fig: bool = False,
+) -> list[Axes]:
+    """Show each fate's most enriched gene sets. The numbers are in :func:`~sccs_ext.get.enrichment`.
+
+    Parameters
+    ----------
+    adata
+        Data after :func:`~sccs_ext.tl.enrichment`.
+    fate, n
+        Which fates, one panel each, and how many sets.
+    """
+    table, axes = get.enrichment(adata, fate, n=n, key=key), []
+    names = [term if len(term) <= 45 else f"{term[:42]}..." for term in table["term"]]
+    table["label"] = [
+        f"{name} ({row.overlap}/{row.set_size})" for name, row in zip(names, table.itertuples(), strict=True)
+    ]
+    for panel, rows, color in _ranked_panels(Fit(adata, key), table, "label", ax, ncols=2):
+        evidence = -np.log10(rows["pvalue"].clip(lower=1e-300))
+        panel.hlines(rows.index, 0, evidence, color=color, lw=0.6)
+        _dots(panel, evidence, rows["padj"], color)
+        panel.set_xlabel("-log10 p")
+        axes.append(panel)
+    caption(axes, ax, f"Filled: adjusted p < {_ALPHA}. In brackets: top genes in the set, of its tested genes.")
+    return axes
+
+
+def _ranked_panels(
+    fit: Fit, table: pd.DataFrame, label: str, ax: Where, ncols: int = 4
+) -> Iterator[tuple[Axes, pd.DataFrame, str]]:
+    if table.empty:
+        raise ValueError("Nothing was tested for this fate; `sccs.get.findings` says why. Choose another fate.")
+    parts = list(table.groupby("fate", dropna=False, sort=False))
+    longest = max(len(rows) for _, rows in parts)
+    size = (2.0 + 0.065 * table[label].str.len().max(), 1.2 + 0.17 * longest)
+    for panel, (fate, rows) in zip(panels(len(parts), ax, size, ncols, sharex=True), parts, strict=True):
+        panel.set_yticks(range(len(rows)), rows[label])
+        panel.set(ylim=(longest - 0.4, -0.6), title="" if pd.isna(fate) else fate)
+        panel.axvline(0, color=MUTED, lw=0.6)
+        panel.tick_params(labelbottom=True)
+        yield panel, rows.reset_index(drop=True), fit.colors.get(fate, INK)
+
+
+def _dots(ax: Axes, values: pd.Series, padj: pd.Series, color: str, size: float | pd.Series = 22) -> None:
+    ax.scatter(values, values.index, size, np.where(padj < _ALPHA, color, "#ffffff"), edgecolors=color, zorder=3)

@@ -1,0 +1,98 @@
+"""Results from observed outcomes."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+
+from .. import get
+from .._data import quantities
+from .._data.fit import Fit
+from .._data.palette import default_colors
+from .._data.store import records
+from ._figure import INK, MUTED, Where, band, caption, legend, panels, plot
+
+if TYPE_CHECKING:
+    from anndata import AnnData
+
+
+@plot
+def rates(
+    adata: AnnData, *, key: str = "sccs_rates", ax: Where = None, show: bool | None = None, return_fig: bool = False
+) -> list[Axes]:
+    """Show each fate's rate and eventual probability, and the fitted incidence beside the observed.
+
+    Three panels. The numbers are in :func:`~sccs_ext.get.rates` and :func:`~sccs_ext.get.incidence`.
+
+    Parameters
+    ----------
+    adata
+        Data after :func:`~sccs_ext.tl.competing_rates`.
+    """
+    table, curves = get.rates(adata, key=key), get.incidence(adata, key=key)
+    colors, params = _colors(adata, list(table["fate"])), adata.uns[key]["params"]
+    axes = panels(3, ax, (3.2, max(3, 1.2 + 0.2 * len(table))))
+    titles = {"rate": f"Rate, per unit of {params['duration']}", "probability": "Eventual probability"}
+    for panel, (name, title) in zip(axes, titles.items(), strict=False):
+        panel.hlines(table.index, table[f"{name}_low"], table[f"{name}_high"], list(colors.values()), lw=1.5)
+        panel.scatter(table[name], table.index, 20, list(colors.values()), zorder=3, clip_on=False)
+        panel.set_yticks(table.index, table["fate"])
+        panel.set(xlim=(0, 1 if name == "probability" else None), ylim=(len(table) - 0.5, -0.5), title=title)
+    for fate, rows in curves.groupby("fate", sort=False):
+        axes[2].fill_between(rows["time"], rows["ci_low"], rows["ci_high"], color=colors[fate], alpha=0.2, lw=0)
+        axes[2].plot(rows["time"], rows["incidence"], color=colors[fate], ls="--", lw=1)
+        axes[2].plot(rows["time"], rows["observed"], color=colors[fate], drawstyle="steps-post", lw=1.3)
+    styles = [
+        Line2D([], [], color=INK, ls=ls, label=label) for ls, label in (("-", "observed"), ("--", "constant rates"))
+    ]
+    legend(axes[2], {}, styles, loc="best", bbox_to_anchor=None)
+    axes[2].set(xlabel=params["duration"], ylim=(0, None), title="Cumulative incidence")
+    check = table["constant_p_overall"][0]
+    verdict = f"Constant rates {'fit' if check >= 0.05 else 'do not fit'} (posterior predictive p = {check:.2g})."
+    caption(axes, ax, f"{params['confidence']:.0%} intervals. {verdict}\n{quantities.RATES}")
+    return axes
+
+
+@plot
+def calibration(
+    adata: AnnData,
+    *,
+    key: str = "sccs_calibration",
+    ax: Where = None,
+    show: bool | None = None,
+    return_fig: bool = False,
+) -> list[Axes]:
+    """Show the observed share against the predicted one. A calibrated prediction lies on the diagonal.
+
+    One panel for each prediction and fate. The numbers are in :func:`~sccs_ext.get.reliability` and
+    :func:`~sccs_ext.get.calibration`.
+
+    Parameters
+    ----------
+    adata
+        Data after :func:`~sccs_ext.tl.calibration`.
+    """
+    table, curves = get.calibration(adata, key=key).dropna(subset="fate"), get.reliability(adata, key=key)
+    colors, axes = _colors(adata, list(table["fate"].unique())), panels(len(table), ax, (3, 3.3))
+    for panel, row in zip(axes, table.itertuples(), strict=True):
+        curve = curves[(curves["prediction"] == row.prediction) & (curves["fate"] == row.fate)]
+        panel.plot([0, 1], [0, 1], color=MUTED, lw=0.7)
+        panel.axhline(row.base_rate, color=MUTED, ls=":", lw=0.9)
+        band(panel, curve["predicted"], curve.rename(columns={"observed": "mean"}), colors[row.fate], ms=4)
+        scores = f"r = {row.correlation:.2f}\nBrier {row.brier:.3f}\nbase rate's {row.base_brier:.3f}"
+        panel.text(0.03, 0.99, scores, va="top", fontsize=8, color=INK)
+        panel.set(
+            xlim=(0, 1), ylim=(0, 1), xlabel="Predicted", ylabel="Observed", title=f"{row.prediction}: {row.fate}"
+        )
+    caption(axes, ax, f"Dotted: the base rate. Bands: two standard errors between cells.\n{quantities.OUTCOMES}")
+    return axes
+
+
+def _colors(adata: AnnData, names: list[str]) -> dict[str, str]:
+    """Fates keep the colours that they have in a fit; other outcomes get ones that those leave free."""
+    fits = [fit for key, _ in sorted(records(adata), reverse=True) if (fit := Fit.if_any(adata, key))]
+    known = {name: color for fit in fits for name, color in fit.colors.items() if name in names}
+    free = iter([color for color in default_colors(len(names) + len(known)) if color not in known.values()] * 2)
+    return {name: known.get(name) or next(free) for name in names}

@@ -1,0 +1,195 @@
+"""How a population divides among the fates."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import to_rgba_array
+
+from .. import get
+from .._core.scores import LOW_REACH, LOW_SPECIFICITY
+from .._core.star import corners
+from .._data.features import metric_feature, read_feature
+from .._data.fit import Fit
+from .._data.metrics import METRICS, REACH, SPECIFICITY
+from .._data.palette import COMPETING_COLORS, GREY
+from ._figure import INK, MUTED, Where, caption, legend, panels, plot, stacked_bars
+from ._points import cell_scatter, paint, sample
+
+if TYPE_CHECKING:
+    from anndata import AnnData
+
+# Beside the fates' own colours, whatever is no fate is a shade of grey.
+_UNCOMMITTED = {"(ambiguous)": "#ececec", "(low_reach)": "#aab4be", "(unresolved)": GREY}
+_HEATMAP_CELLS = 3000
+
+
+@plot
+def composition(
+    adata: AnnData,
+    *,
+    groupby: str | None = None,
+    population: Any = None,
+    key: str = "sccs",
+    ax: Where = None,
+    show: bool | None = None,
+    return_fig: bool = False,
+) -> list[Axes]:
+    """Show each group's cells by dominant fate and, for a future-fate fit, its mean probabilities.
+
+    One panel for each. The numbers are in :func:`~sccs_ext.get.composition`.
+
+    Parameters
+    ----------
+    adata
+        Data with a fit.
+    groupby, population
+        As in :func:`~sccs_ext.get.composition`.
+    """
+    fit, table = Fit(adata, key), get.composition(adata, groupby=groupby, population=population, key=key)
+    if (count := table["group"].nunique()) > 200:
+        raise ValueError(f"obs[{groupby!r}] makes {count:,} bars, and the limit is 200. Group by a column of labels.")
+    colors = _UNCOMMITTED | dict(zip(fit.outcomes[len(fit.fates) :], COMPETING_COLORS, strict=False)) | fit.colors
+    titles = {"cells": ("Dominant fate", "Share of cells"), "probability": ("Outcome", "Mean probability")}
+    axes = panels(table["measure"].nunique(), ax, (4.4, 1.1 + 0.3 * max(count, len(fit.outcomes))))
+    table["group"] = [f"{row.group} ({row.n_cells:,})" for row in table.itertuples()]
+    for panel, (measure, rows) in zip(axes, table.groupby("measure", sort=False), strict=True):
+        shares = rows.pivot_table("share", "group", "part", sort=False)
+        stacked_bars(panel, shares, colors)
+        panel.set(title=titles[measure][0], xlabel=titles[measure][1])
+        legend(panel, {name: colors[name] for name in shares if name in fit.outcomes or shares[name].any()})
+    return axes
+
+
+@plot
+def reach_specificity(
+    adata: AnnData,
+    color: str = "dominant_fate",
+    *,
+    population: Any = None,
+    key: str = "sccs",
+    ax: Where = None,
+    show: bool | None = None,
+    return_fig: bool = False,
+) -> list[Axes]:
+    """Set each cell's reach against its specificity. Only a cell that is high in both is committed.
+
+    The numbers are in :func:`~sccs_ext.get.cells`.
+
+    Parameters
+    ----------
+    adata
+        Data with a fit.
+    color
+        A metric, `obs` column or gene.
+    population
+        Other cells than the root: fates, labels, cell names, a mask, ``"selected"`` or ``"all"``.
+    """
+    fit = Fit(adata, key)
+    x, y = METRICS[REACH[fit.mode]], METRICS[SPECIFICITY[fit.mode]]
+    (mask, described), xy = fit.population(population), np.column_stack([fit.values(x.key), fit.values(y.key)])
+    axes = panels(1, ax, (4.6, 3.5))
+    cell_scatter(axes, ax, xy, mask, read_feature(fit, color))
+    axes[0].plot([LOW_REACH] * 2, [0, 1], [LOW_REACH, 1], [LOW_SPECIFICITY] * 2, color=MUTED, ls="--", lw=0.7)
+    for name, place in (("low reach", (0.02, 0.96)), ("committed", (0.27, 0.96)), ("ambiguous", (0.27, 0.2))):
+        axes[0].text(*place, name, color=MUTED, fontsize=7.5, zorder=4)
+    axes[0].set(xlim=(0, 1.02), ylim=(-0.02, 1.02), xlabel=x.label(), ylabel=y.label(), title=f"Cells: {described}")
+    return axes
+
+
+@plot
+def simplex(
+    adata: AnnData,
+    color: str | None = None,
+    *,
+    population: Any = None,
+    key: str = "sccs",
+    ax: Where = None,
+    show: bool | None = None,
+    return_fig: bool = False,
+) -> list[Axes]:
+    """Place each cell between the fates by its CFA: on a line for two, a triangle for three, a circle for more.
+
+    The numbers are in :func:`~sccs_ext.get.simplex`.
+
+    Parameters
+    ----------
+    adata
+        Data with a fit.
+    color
+        A metric, `obs` column or gene. By default the reach, which CFA alone hides.
+    population
+        Other cells than the root: fates, labels, cell names, a mask, ``"selected"`` or ``"all"``.
+    """
+    fit, (panel,) = Fit(adata, key), panels(1, ax, (4.8, 3.7))
+    (mask, described), reach = fit.population(population), METRICS[REACH[fit.mode]]
+    feature = read_feature(fit, color or reach.key)
+    cell_scatter([panel], ax, get.simplex(adata, key=key).to_numpy(), mask, feature)
+    panel.set_title(f"{METRICS[fit.share].short} of cells: {described}")
+    if len(fit.fates) == 2:
+        panel.set_xticks([-1, 0, 1], [fit.fates[0], "even", fit.fates[1]])
+        panel.set(xlim=(-1.05, 1.05), ylim=(0, 1.03), ylabel=reach.label())
+        return [panel]
+    points, middle = corners(len(fit.fates)), 0.25 * (len(fit.fates) == 3)
+    panel.fill(*points.T, fc="#f6f6f6", ec=MUTED, lw=0.6, zorder=0)
+    if len(fit.fates) > 3:
+        panel.plot(*corners(200)[np.arange(201) % 200].T, color=GREY, lw=0.6, zorder=0)
+    for name, (x, y) in zip(fit.fates, points, strict=True):
+        panel.plot(1.07 * x, 1.07 * y, "s", color=fit.colors[name], ms=5)
+        side = 0 if abs(x) < 0.1 or len(fit.fates) <= 4 else int(np.sign(x))
+        rotation = 90 * (len(fit.fates) == 4 and abs(x) > 0.9)
+        place = (1.07 * x, y - 0.2) if len(fit.fates) == 3 and y < 0 else (1.2 * x, 1.2 * y)
+        panel.text(*place, name, ha=("center", "left", "right")[side], va="center", rotation=rotation, color=INK)
+    wide = 1.3 + 0.06 * max(map(len, fit.fates)) * (len(fit.fates) > 4)
+    panel.set(xlim=(-wide, wide), ylim=(2 * middle - 1.3, 1.3), aspect="equal")
+    panel.set_axis_off()
+    return [panel]
+
+
+@plot
+def heatmap(
+    adata: AnnData,
+    metric: str | None = None,
+    *,
+    population: Any = "selected",
+    key: str = "sccs",
+    ax: Where = None,
+    show: bool | None = None,
+    return_fig: bool = False,
+) -> list[Axes]:
+    """Show cells by fates, the cells sorted by segment and then by the ordering. Undefined cells are grey.
+
+    The numbers are in :func:`~sccs_ext.get.cells`.
+
+    Parameters
+    ----------
+    adata
+        Data with a fit. Of more than 3,000 cells, a sample is drawn that keeps small segments whole.
+    metric
+        ``"cfa"`` (the default), ``"probability"`` or ``"affinity"``; any other metric gives a single row.
+    population
+        The cells to show: ``"root"``, fates, labels, cell names, a mask, ``"selected"`` or ``"all"``.
+    """
+    fit = Fit(adata, key)
+    measures, mask = fit.measures([metric or fit.share]), fit.population(population)[0]
+    labels, cells = fit.segment_labels, sample(mask, _HEATMAP_CELLS, fit.segment)
+    cells = cells[np.lexsort((fit.values("ordering")[cells], labels.codes[cells]))]
+    paints = [paint(metric_feature(fit, *measure), mask) for measure in measures]
+    (panel,) = axes = panels(1, ax, (7, 1.5 + 0.3 * len(measures)))
+    panel.imshow(np.array([row.rgba(cells) for row in paints]), aspect="auto", interpolation="nearest")
+    codes, starts, sizes = np.unique(labels.codes[cells], return_index=True, return_counts=True)
+    strip = to_rgba_array([fit.colors.get(name, GREY) for name in labels.categories])[labels.codes[cells]]
+    top = len(measures) - 0.45
+    panel.imshow(strip[None], aspect="auto", interpolation="nearest", extent=(-0.5, len(cells) - 0.5, top + 0.25, top))
+    panel.vlines(starts[1:] - 0.5, -0.5, top + 0.25, color="white", lw=1.2)
+    panel.set_xticks(starts + sizes / 2, labels.categories[codes], rotation=40, ha="right", rotation_mode="anchor")
+    panel.set_yticks(range(len(measures)), [fate or measure.short for measure, fate in measures])
+    panel.set(ylim=(top + 0.25, -0.5), xlabel="Cells, by segment and ordering", title=measures[0][0].label())
+    panel.spines[:].set_visible(False)
+    panel.tick_params(length=0)
+    paints[0].colorbar(panel, (1.02, 0.1, 0.015, 0.85))
+    if len(cells) < mask.sum():
+        caption(axes, ax, f"A sample of {len(cells):,} of {mask.sum():,} cells is drawn.")
+    return axes

@@ -1,0 +1,142 @@
+"""Present state, future fate, and doubt about the model."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+import seaborn as sns
+from matplotlib.axes import Axes
+
+from .. import get
+from .._data import quantities
+from .._data.features import Feature, read_feature
+from .._data.fit import Fit
+from .._data.metrics import METRICS
+from ._figure import INK, MUTED, Where, caption, legend, panels, plot, stacked_bars
+from ._points import cell_scatter, sample
+
+if TYPE_CHECKING:
+    from anndata import AnnData
+
+_KIND_COLORS = ("#b8c2cc", "#d55e00", "#0072b2", "#6b6b6b")
+_INTERVAL_CELLS = 150
+
+
+@plot
+def uncertainty(
+    adata: AnnData,
+    color: str | None = None,
+    *,
+    population: Any = "selected",
+    key: str = "sccs",
+    ax: Where = None,
+    show: bool | None = None,
+    return_fig: bool = False,
+) -> list[Axes]:
+    """Set how hard a cell is to place now against how open its future is.
+
+    Cells that are surely placed but undecided lie at the top left, and those hard to place but decided at the bottom
+    right. The numbers are in :func:`~sccs_ext.get.ambiguity`.
+
+    Parameters
+    ----------
+    adata
+        Data after :func:`~sccs_ext.tl.state_assignment`.
+    color
+        A metric, `obs` column or gene, such as ``"segment"`` or ``"model_entropy"``. By default those two corners.
+    population
+        The cells to show: ``"root"``, fates, labels, cell names, a mask or ``"selected"``.
+    """
+    fit, table = Fit(adata, key), get.ambiguity(adata, key=key)
+    mask, (panel,) = fit.population(population)[0], panels(1, ax, (6.2, 4.2))
+    counts = table["kind"][mask].value_counts(sort=False)
+    kinds = table["kind"].array.rename_categories([f"{kind} ({count:,})" for kind, count in counts.items()])
+    feature = Feature("kind", "", kinds, dict(zip(kinds.categories, _KIND_COLORS, strict=True)))
+    note = f"State. {quantities.STATE}\nFate. {quantities.FATE}"
+    cell_scatter([panel], ax, table.iloc[:, :2].to_numpy(), mask, read_feature(fit, color) if color else feature, note)
+    panel.axvline(table.attrs["cuts"][0], color=MUTED, ls="--", lw=0.7)
+    panel.axhline(table.attrs["cuts"][1], color=MUTED, ls="--", lw=0.7)
+    panel.set(xlim=(-0.02, 1), ylim=(-0.02, 1.02), title="Where it is, and where it goes")
+    panel.set(xlabel="State entropy: hard to place now", ylabel="Fate entropy: undecided future")
+    return [panel]
+
+
+@plot
+def state_assignment(
+    adata: AnnData, *, key: str = "sccs", ax: Where = None, show: bool | None = None, return_fig: bool = False
+) -> list[Axes]:
+    """Show how each segment's cells are assigned. The numbers are in :func:`~sccs_ext.get.state_assignment`.
+
+    Parameters
+    ----------
+    adata
+        Data after :func:`~sccs_ext.tl.state_assignment`.
+    """
+    table = get.state_assignment(adata, key=key)
+    shares = table.pivot_table("share", "segment", "assigned", sort=False)
+    side = 1.6 + 0.4 * len(shares) + 0.06 * table["segment"].str.len().max()
+    (panel,) = axes = panels(1, ax, (side, side))
+    style: Any = {"cmap": "Greys", "vmin": 0, "vmax": 1, "cbar": False, "xticklabels": True, "yticklabels": True}
+    sns.heatmap(shares, annot=True, fmt=".2f", annot_kws={"size": 7}, ax=panel, **style)
+    panel.tick_params(axis="y", rotation=0)
+    panel.set(
+        xlabel="Assigned, out of fold", ylabel="Labelled", title=f"Present state: accuracy {table['accuracy'][0]:.0%}"
+    )
+    caption(axes, ax, str(quantities.STATE))
+    return axes
+
+
+@plot
+def intervals(
+    adata: AnnData,
+    fate: str | None = None,
+    *,
+    key: str = "sccs",
+    ax: Where = None,
+    show: bool | None = None,
+    return_fig: bool = False,
+) -> list[Axes]:
+    """Show intervals for the root's means and for its cells, and the split of the fate entropy.
+
+    Three panels. The numbers are in :func:`~sccs_ext.get.uncertainty` and :func:`~sccs_ext.get.cells`.
+
+    Parameters
+    ----------
+    adata
+        Data after :func:`~sccs_ext.tl.fate_uncertainty`.
+    fate
+        The fate whose CFA is shown cell by cell, for up to 150 root cells. By default the leading one.
+    """
+    fit, table = Fit(adata, key), get.uncertainty(adata, key=key).query("metric in ('cfa', 'dfr')").reset_index()
+    fate = fit.pick_fates(fit.fates[table["leads"].fillna(0).argmax()] if fate is None else [fate])[0]
+    axes = means, cells, split = panels(3, ax, (3.3, 2.1 + 0.22 * len(table)))
+    colors = [fit.colors.get(name, INK) for name in table["fate"]]
+    means.hlines(table.index, table["ci_low"], table["ci_high"], colors, lw=1.5)
+    means.scatter(table["estimate"], table.index, 20, colors, zorder=3)
+    means.set_yticks(table.index, [*(METRICS["cfa"].label(name) for name in fit.fates), "DFR"])
+    means.set(xlim=(-0.03, 1.03), ylim=(len(table) - 0.5, -0.5), title="Root means")
+
+    cfa = fit.values(f"cfa_{fate}")
+    shown = sample((fit.segment == 0) & ~np.isnan(cfa), _INTERVAL_CELLS)
+    shown = shown[np.argsort(cfa[shown])]
+    low, high = (fit.values(f"cfa_{end}_{fate}")[shown] for end in ("low", "high"))
+    cells.vlines(range(len(shown)), low, high, fit.colors[fate], lw=0.8, alpha=0.6)
+    cells.plot(cfa[shown], color=INK, lw=1)
+    cells.set(
+        xticks=[], ylim=(-0.03, 1.03), xlabel=f"{len(shown)} root cells, sorted", title=METRICS["cfa"].label(fate)
+    )
+
+    parts = {"open outcome": "#b8c2cc", "model doubt": "#d55e00"}
+    entropy = pd.DataFrame({"open outcome": fit.values("outcome_entropy"), "model doubt": fit.values("model_entropy")})
+    stacked_bars(split, entropy.groupby(fit.segment_labels, observed=True).mean(), parts)
+    split.set(xlabel="Mean entropy", title="Why the future is open")
+    legend(split, parts, loc="lower right", bbox_to_anchor=None)
+    params = fit.result("fate_uncertainty")["params"]
+    note = (
+        f"{params['confidence']:.0%} intervals from {params['n_draws']} draws ({params['draws']}); they leave out a "
+        "wrong velocity model."
+    )
+    caption(axes, ax, f"{note}\n{quantities.PARAMETER}")
+    return axes

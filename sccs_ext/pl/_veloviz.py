@@ -1,0 +1,115 @@
+"""VeloViz layouts."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+
+from .. import get
+from .._data.features import Feature, read_features
+from .._data.fit import Fit
+from ._figure import MUTED, Where, legend, panels, plot
+from ._points import cell_scatter, paint, sample, scatter
+
+if TYPE_CHECKING:
+    from anndata import AnnData
+
+_MAX_EDGES = 20_000
+
+
+@plot
+def veloviz(
+    adata: AnnData,
+    color: str | Sequence[str] | None = None,
+    *,
+    edges: bool = False,
+    fit_key: str = "sccs",
+    key: str = "veloviz",
+    ax: Where = None,
+    show: bool | None = None,
+    return_fig: bool = False,
+) -> list[Axes]:
+    """Draw the VeloViz layout. The numbers are in :func:`~sccs_ext.get.veloviz`.
+
+    Parameters
+    ----------
+    adata
+        Data after :func:`~sccs_ext.tl.veloviz`.
+    color
+        A metric, `obs` column or gene, or a list for one panel each. By default the fit's labels, if there is a fit.
+    edges
+        Draw the graph's edges under the cells; of more than 20,000, a sample.
+    fit_key
+        The fit whose metrics `color` may name.
+    """
+    xy, features = get.veloviz(adata, key=key)[["x", "y"]].to_numpy(), _features(adata, color, fit_key)
+    axes = panels(len(features), ax, (4.6, 3.6), 3)
+    for panel, feature in zip(axes, features, strict=True):
+        if edges:
+            graph = adata.obsp[key].tocoo()
+            drawn = sample(np.ones(graph.nnz, bool), _MAX_EDGES)
+            lines: Any = np.stack([xy[graph.row[drawn]], xy[graph.col[drawn]]], axis=1)
+            alpha = float(np.clip(600 / max(len(drawn), 1), 0.04, 0.6))
+            panel.add_collection(LineCollection(lines, colors=MUTED, lw=0.3, alpha=alpha, rasterized=True, zorder=1))
+        cell_scatter([panel], ax, xy, np.ones(adata.n_obs, bool), feature)
+        _bare(panel, feature.title or "VeloViz")
+    return axes
+
+
+@plot
+def veloviz_sweep(
+    adata: AnnData,
+    color: str | None = None,
+    *,
+    fit_key: str = "sccs",
+    key: str = "veloviz",
+    ax: Where = None,
+    show: bool | None = None,
+    return_fig: bool = False,
+) -> list[Axes]:
+    """Draw one layout for each value of the swept parameter. The numbers are in :func:`~sccs_ext.get.veloviz_sweep`.
+
+    Parameters
+    ----------
+    adata
+        Data after :func:`~sccs_ext.tl.veloviz_sweep`.
+    color
+        A metric, `obs` column or gene. By default the fit's labels, if there is a fit.
+    fit_key
+        The fit whose metrics `color` may name.
+    """
+    table, everyone = get.veloviz_sweep(adata, key=key), np.ones(adata.n_obs, bool)
+    feature, *more = _features(adata, color, fit_key)
+    if more:
+        raise ValueError(f"A sweep takes one colour, and {color!r} is several. Try {feature.name!r}.")
+    colors, axes = paint(feature, everyone), panels(len(table) // adata.n_obs, ax, (2.7, 2.8))
+    for place, panel in enumerate(axes):
+        rows = table.iloc[place * adata.n_obs : (place + 1) * adata.n_obs]
+        xy, first = rows[["x", "y"]].to_numpy(), rows.iloc[0]
+        scatter(panel, xy, sample(~np.isnan(xy[:, 0])), colors)
+        value = first["value"] if isinstance(first["value"], str) else f"{first['value']:g}"
+        _bare(panel, f"{first['parameter']} = {value}\n{first['n_edges']:,} edges, {rows['x'].count():,} cells")
+        panel.title.set_fontsize(9)
+    colors.colorbar(axes[min(len(axes), 4) - 1], label=feature.title)
+    legend(axes[min(len(axes), 4) - 1], colors.entries(sample(everyone)))
+    return axes
+
+
+def _features(adata: AnnData, color: str | Sequence[str] | None, fit_key: str) -> list[Feature]:
+    fit = Fit.if_any(adata, fit_key)
+    if color is None and fit is not None:
+        color = fit.params["groupby"] if fit.params["groupby"] in adata.obs else "segment"
+    if color is None:
+        return [Feature("", "", pd.Categorical.from_codes(np.zeros(adata.n_obs, int), ["cell"]), {"cell": MUTED})]
+    return read_features(fit or adata, color)
+
+
+def _bare(ax: Axes, title: str) -> None:
+    ax.set_aspect("equal", adjustable="datalim")
+    ax.set_title(title)
+    ax.set_axis_off()

@@ -1,0 +1,156 @@
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from .._core.arguments import check_count
+from .._core.bins import quantile_bins, weighted_means
+from .._core.calibration import FLOOR, score
+from .._data import log, quantities, store
+from .._data.columns import as_list, locate
+from .._data.findings import Findings, Missing, Refusal, listed, suggestion
+from .._data.fit import Fit
+from .._data.metrics import METRICS
+from .._data.observations import read_counts, read_probabilities
+from .._data.provenance import versions
+
+if TYPE_CHECKING:
+    from anndata import AnnData
+
+
+def calibration(
+    adata: AnnData,
+    observed: str | Sequence[str] | Mapping[Any, str],
+    predicted: str | Sequence[str] | Mapping[Any, str] | None = None,
+    *,
+    fate: Any = None,
+    population: Any = None,
+    n_bins: int = 10,
+    key: str = "sccs",
+    key_added: str = "sccs_calibration",
+    copy: bool = False,
+) -> AnnData | None:
+    """Compare predicted fates with those really observed, such as the fates of each cell's clone.
+
+    What is random is the observed outcomes; they are conditioned on the predictions. Each cell counts once, with the
+    shares of its observed outcomes. Brier score and log loss stand beside those of always predicting the base rate.
+
+    Parameters
+    ----------
+    adata
+        Data with the observations in `obs`. Cells with no observation or no prediction are left out and counted.
+    observed
+        An `obs` column of fate labels; or columns of counts, as a mapping from fates or as a list if they are named
+        after them.
+    predicted
+        By default the fit's CFA, among the observed fates. Else a mapping from fates to `obs` columns; or a column
+        that predicts the share of `fate`, or several such to set side by side. These need no fit.
+    fate
+        The outcome that such a column predicts. By default the first of the columns of counts.
+    population
+        With a fit, which cells to judge: fates, labels, cell names, a mask, ``"selected"`` or ``"all"``. By default
+        the root for CFA, since an anchor's CFA is 1 by construction, and all cells for other predictions.
+    n_bins
+        Bins of the reliability curve, of equal size.
+    key
+        The fit's ``key_added``.
+    key_added
+        Where in `uns` to store the result. If it rests on the fit, the next fit removes it.
+    copy
+        Write to a copy and return it.
+
+    Returns
+    -------
+    AnnData or None
+        Sets ``uns[key_added]``; see :func:`~sccs_ext.get.calibration` and :func:`~sccs_ext.get.reliability`.
+    """
+    n_bins, findings = check_count("n_bins", n_bins), Findings()
+    store.check_key(adata, key_added, "calibration")
+    fit = Fit(adata, key) if predicted is None or population is not None else None
+    counts, names = read_counts(adata, observed, fit.fates if fit and predicted is None else None)
+    cells = fit.population(population)[0] if fit else np.ones(adata.n_obs, bool)
+    if fit and predicted is None:
+        lean = fit.matrix(fit.share, names)
+        total = lean.sum(axis=1, keepdims=True)
+        predictions = {
+            METRICS[fit.share].short: dict(zip(names, (lean / np.where(total > 1e-6, total, np.nan)).T, strict=True))
+        }
+    else:
+        if fate is None and isinstance(observed, str) and not isinstance(predicted, Mapping):
+            raise Refusal("outcome_unknown", f"Say with `fate=` which of {listed(names)} the column predicts.")
+        predictions = _from_columns(adata, predicted, names[0] if fate is None else fate, names)
+
+    start, followed = log.info("computing calibration"), cells & (counts.sum(axis=1) > 0)
+    rows, curves = [], []
+    for label, by_fate in predictions.items():
+        values = np.column_stack(list(by_fate.values()))
+        used = followed & ~np.isnan(values).any(axis=1)
+        if used.sum() < 3:
+            raise Refusal(
+                "too_few",
+                f"Only {used.sum()} cells have both an observed fate and {label!r}. Check the columns and "
+                "`population`.",
+            )
+        shares = (counts[used] / counts[used].sum(axis=1, keepdims=True))[:, [names.index(name) for name in by_fate]]
+        values, extra = values[used], {"n_left_out": int(cells.sum() - used.sum())}
+        if values.sum(axis=1).max() > 1.01:
+            raise Refusal(
+                "prediction_invalid", "A cell's predictions add up to more than 1. Give each fate's own probability."
+            )
+        for name, own, seen in zip(by_fate, values.T, shares.T, strict=True):
+            rows.append({"prediction": label, "fate": name, **score(own, seen), **extra})
+            curve = weighted_means(quantile_bins(own, n_bins), seen, predicted=own)
+            curves.append(
+                pd.DataFrame({"prediction": label, "fate": name, **curve}).rename(columns={"mean": "observed"})
+            )
+        if len(by_fate) == len(names) > 2 and values.sum(axis=1).min() > 0.99:
+            rows.append({"prediction": label, "fate": "", **score(values, shares), **extra})
+        if wrong := np.count_nonzero(
+            (((values < FLOOR) & (shares > 0)) | ((values > 1 - FLOOR) & (shares < 1))).any(axis=1)
+        ):
+            message = (
+                f"{label!r} rules out what was observed for {wrong:,} cells. Its log loss is really infinite, and "
+            )
+            findings.add(
+                "prediction_certain", "warning", message + f"is shown with a floor of {FLOOR:g}. Read the Brier score."
+            )
+    table = pd.DataFrame(rows)
+    for label in table.groupby("prediction", sort=False)["skill"].max().loc[lambda skill: skill <= 0].index:
+        message = (
+            f"By Brier score, {label!r} does no better than the base rate. Use it to rank cells at most, not as a "
+            "probability."
+        )
+        findings.add("prediction_unskilled", "info", message)
+
+    columns = list(predicted.values()) if isinstance(predicted, Mapping) else as_list(predicted)
+    owners = [name for name, other in store.records(adata) if other["ledger"]["key"].isin(columns).any()]
+    record = {
+        "mode": "calibration",
+        "built_on": key if fit else next(iter(owners), None),
+        "params": {"outcomes": names, "predictions": list(predictions), "n_bins": n_bins},
+        "meaning": quantities.OUTCOMES._asdict(),
+        "table": table,
+        "reliability": pd.concat(curves),
+        "diagnostics": findings.table,
+        "versions": versions(),
+    }
+    findings.warn()
+    result = store.Output(key_added).commit(adata, record, copy=copy)
+    log.finished(start, f"uns[{key_added!r}]")
+    return result
+
+
+def _from_columns(adata: AnnData, predicted: Any, fate: Any, names: list[str]) -> dict[str, dict[str, np.ndarray]]:
+    def outcome(name: Any) -> str:
+        if (place := locate(name, names)) is None:
+            raise Missing("outcome_unknown", f"{name!r} is not among the observed outcomes. {suggestion(name, names)}")
+        return names[place]
+
+    if not as_list(predicted):
+        raise Refusal("prediction_invalid", "`predicted` names no column. Name one, or pass None for the fit's CFA.")
+    if isinstance(predicted, Mapping):
+        return {"prediction": {outcome(name): read_probabilities(adata, column) for name, column in predicted.items()}}
+    return {column: {outcome(fate): read_probabilities(adata, column)} for column in as_list(predicted)}

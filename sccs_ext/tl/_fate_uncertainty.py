@@ -1,0 +1,167 @@
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from .._core.arguments import Seed, check_count, check_memory, check_number
+from .._core.draws import Draw, Drawer, Summary, Tails
+from .._core.graph import Graph
+from .._core.parallel import run_tasks
+from .._core.scores import defined_mean
+from .._core.transition import build_walk
+from .._data import log, quantities
+from .._data.findings import Findings
+from .._data.fit import Fit
+from .._data.graph import read_graph
+from .._data.metrics import FUTURE, METRICS
+from .._data.store import Output
+
+if TYPE_CHECKING:
+    from anndata import AnnData
+
+MAX_DRAWS = 10_000
+
+
+def fate_uncertainty(
+    adata: AnnData,
+    *,
+    n_draws: int | None = None,
+    graphs: Iterable[Any] | None = None,
+    confidence: float = 0.95,
+    n_jobs: int | None = None,
+    rng: Seed = 0,
+    key: str = "sccs",
+    copy: bool = False,
+) -> AnnData | None:
+    """Measure how much the fate probabilities hang on the cells and velocities that happened to be measured.
+
+    What is random is the fate probability itself; it is conditioned on the measured cells and their velocities. By
+    default each draw is a Bayesian bootstrap: every cell gets an exponential weight, steps towards it are scaled by
+    that weight, and anchors are chosen again. The intervals leave out a wrong velocity model, the error in a cell's
+    own velocity, and variation between replicates. The fit's scores do not change.
+
+    Parameters
+    ----------
+    adata
+        Data with a fit by :func:`future_fate`, not subset or reordered since.
+    n_draws
+        Number of bootstrap draws, 200 by default.
+    graphs
+        Your own draws instead, one for each posterior sample of the velocity: each the `vkey` of a scVelo graph, an
+        `obsp` key, a matrix or a CellRank kernel. The fit's anchors are kept.
+    confidence
+        Level of the intervals.
+    n_jobs
+        Number of joblib workers. No result depends on it.
+    rng
+        Seed for the bootstrap.
+    key
+        The fit's ``key_added``.
+    copy
+        Write to a copy and return it.
+
+    Returns
+    -------
+    AnnData or None
+        Sets these columns of :func:`~sccs_ext.get.cells`, and the root's table of :func:`~sccs_ext.get.uncertainty`.
+
+        ``predictive_probability_<fate>``, ``predictive_cfa_<fate>``
+            The mean probability over the draws, and its CFA.
+        ``cfa_low_<fate>``, ``cfa_high_<fate>``, ``dfr_low``, ``dfr_high``
+            Intervals. CFA's is NaN if it is undefined in over half of the draws.
+        ``dominant_stability``
+            For a committed cell, the share of draws in which its dominant fate is still the highest.
+        ``fate_entropy``, ``outcome_entropy``, ``model_entropy``
+            The predictive CFA's entropy, from 0 to 1, and its parts: the outcome is open, and the draws disagree.
+    """
+    fit, findings = Fit(adata, key, mode=FUTURE), Findings()
+    confidence, params = check_number("confidence", confidence, low=0, high=1, open=True), fit.params
+    if graphs is not None and n_draws is not None:
+        raise ValueError("`graphs` are the draws. Leave out `n_draws`.")
+    fit.require_intact()
+    supplied = None if graphs is None else _read_graphs(adata, graphs, params["vkey"], findings)
+    count = (
+        len(supplied)
+        if supplied
+        else check_count("n_draws", 200 if n_draws is None else n_draws, low=2, high=MAX_DRAWS)
+    )
+    size = 8.0 * adata.n_obs * (len(fit.fates) + 1) * Tails.depth(count, confidence)
+    check_memory(f"Keeping the tails of {count:,} draws", size, "Lower `n_draws`.")
+    if count * (1 - confidence) < 1.99:
+        findings.add(
+            "draws_few",
+            "warning",
+            f"{count} draws are too few for {confidence:.0%} intervals, which come out too narrow. "
+            f"Use at least {round(2 / (1 - confidence))}.",
+        )
+
+    start = log.info("computing fate uncertainty")
+    rule = (params[name] for name in ("anchor_quantile", "min_anchor_cells", "effective_horizon", "min_reach"))
+    drawer = Drawer(
+        fit.segment, fit.values("ordering"), fit.given, fit.outcome, fit.matrix("probability", fit.outcomes), *rule
+    )
+    draws: Iterator[Draw]
+    if supplied:
+        draws = run_tasks(Drawer.supplied, [(drawer, graph) for graph in supplied], n_jobs, "Draws")
+    else:
+        walk, seeds = build_walk(fit.graph(), fit.outcome >= 0), np.random.default_rng(rng).integers(2**63, size=count)
+        draws = run_tasks(Drawer.bootstrap, [(drawer, walk, seed) for seed in seeds], n_jobs, "Draws")
+    summary = Summary(fit.codes("dominant_fate", fit.fates), len(fit.fates), count, confidence)
+    for draw in draws:
+        summary.add(draw)
+
+    output = Output(key, "fate_uncertainty")
+    for name, values in summary.cells(params["min_reach"]).items():
+        if values.ndim == 1:
+            output.column(name, values)
+        else:
+            output.columns(name, fit.fates, values)
+    record = {
+        "params": {
+            "n_draws": count,
+            "draws": "supplied graphs" if supplied else "Bayesian bootstrap",
+            "confidence": confidence,
+        },
+        "meaning": quantities.PARAMETER._asdict(),
+        "solver": {"error_bound": summary.error_bound},
+        "table": _root_table(fit, summary, confidence),
+        "diagnostics": findings.table.query("level != 'ok'").drop_duplicates(),
+    }
+    findings.warn()
+    result = output.commit(adata, record, copy=copy)
+    log.finished(start, "intervals and entropies for `get.cells`, and a table for `get.uncertainty`")
+    return result
+
+
+def _read_graphs(adata: AnnData, graphs: Any, vkey: str, findings: Findings) -> list[Graph]:
+    single = isinstance(graphs, str) or sparse.issparse(graphs) or getattr(graphs, "ndim", 0) == 2
+    items = [] if single or not isinstance(graphs, Iterable) else list(graphs)
+    if not 2 <= len(items) <= MAX_DRAWS:
+        raise ValueError(f"`graphs` must be a list of 2 to {MAX_DRAWS:,} graphs, one for each draw.")
+    read = []
+    for item in items:
+        is_vkey = isinstance(item, str) and (f"{item}_graph" in adata.uns or f"{item}_graph" in adata.obsp)
+        read.append(read_graph(adata, None if is_vkey else item, item if is_vkey else vkey, None, findings).graph)
+    return read
+
+
+def _root_table(fit: Fit, summary: Summary, confidence: float) -> pd.DataFrame:
+    parts = []
+    for name in summary.roots[0]:
+        metric, draws = METRICS[name], pd.DataFrame([np.atleast_1d(root[name]) for root in summary.roots])
+        fates = fit.fates if metric.per_fate else [None]
+        part = {
+            "metric": name,
+            "fate": [fate or "" for fate in fates],
+            "estimate": [float(defined_mean(fit.measure(metric, fate)[fit.segment == 0])) for fate in fates],
+            "mean": draws.mean(),
+            "ci_low": draws.quantile((1 - confidence) / 2),
+            "ci_high": draws.quantile((1 + confidence) / 2),
+            "leads": (draws.eq(draws.max(axis=1), axis=0) & (draws > 0)).mean() if metric.per_fate else np.nan,
+        }
+        parts.append(pd.DataFrame(part))
+    return pd.concat(parts)

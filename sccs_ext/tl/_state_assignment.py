@@ -1,0 +1,129 @@
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from .._core.arguments import Seed, check_count
+from .._core.scores import normalised_entropy
+from .._core.state import check_fit, out_of_fold
+from .._data import log, quantities
+from .._data.expression import read_embedding
+from .._data.findings import Findings, Refusal
+from .._data.fit import Fit
+from .._data.provenance import labelled
+from .._data.store import Output
+
+if TYPE_CHECKING:
+    from anndata import AnnData
+
+
+def state_assignment(
+    adata: AnnData,
+    *,
+    use_rep: str = "X_pca",
+    n_pcs: int | None = None,
+    n_folds: int = 5,
+    rng: Seed = 0,
+    key: str = "sccs",
+    copy: bool = False,
+) -> AnnData | None:
+    """Find how surely each selected cell can be placed in the root or a fate now, from its expression.
+
+    What is random is the segment that the cell is in now; it is conditioned on its expression. This says nothing about
+    its future, and no fate score reads it. The model is a multinomial logistic regression, and each cell is predicted
+    by a model that was trained without it.
+
+    Parameters
+    ----------
+    adata
+        Data with a fit, and a PCA.
+    use_rep, n_pcs
+        The `obsm` entry to use, and how many of its columns; by default all.
+    n_folds
+        Number of folds. Each segment needs at least as many cells.
+    rng
+        Seed for the folds.
+    key
+        The fit's ``key_added``.
+    copy
+        Write to a copy and return it.
+
+    Returns
+    -------
+    AnnData or None
+        Sets ``state_<segment>``, ``state_entropy`` (from 0 to 1) and ``assigned_state`` in
+        :func:`~sccs_ext.get.cells`, and the model's check in :func:`~sccs_ext.get.state_assignment`.
+    """
+    fit, findings, n_folds = Fit(adata, key), Findings(), check_count("n_folds", n_folds, low=2, high=100)
+    selected = fit.segment >= 0
+    segment = fit.segment[selected]
+    sizes = np.bincount(segment, minlength=len(fit.segments))
+    if sizes.min() < n_folds:
+        raise Refusal(
+            "too_few",
+            f"{fit.segments[sizes.argmin()]!r} has {sizes.min()} cells, too few to cross-validate in {n_folds} folds. "
+            "Lower `n_folds`, or merge it with another fate.",
+        )
+    features = read_embedding(adata, use_rep, "use_rep", selected)[
+        :, : None if n_pcs is None else check_count("n_pcs", n_pcs)
+    ]
+    if not np.ptp(features, axis=0).any():
+        raise Refusal("embedding_invalid", f"obsm[{use_rep!r}] is the same for all cells. Run `sc.pp.pca` again.")
+
+    start = log.info("computing state assignment")
+    inside = out_of_fold(features, segment, n_folds, np.random.default_rng(rng))
+    quality, assigned = check_fit(inside, segment), inside.argmax(axis=1)
+    rows = []
+    for code, name in enumerate(fit.segments):
+        shares = np.bincount(assigned[segment == code], minlength=len(sizes)) / sizes[code]
+        part = {
+            "segment": name,
+            "assigned": fit.segments,
+            "share": shares,
+            "posterior": inside[segment == code].mean(axis=0),
+        }
+        rows.append(pd.DataFrame({**part, "n_cells": sizes[code], **quality}))
+        if shares[code] < 0.5:
+            findings.add(
+                "state_unclear",
+                "warning",
+                f"Only {shares[code]:.0%} of the cells of {name!r} are recognised from obsm[{use_rep!r}]. "
+                "Check that label, or use more components.",
+            )
+    figures = f"Out of fold, accuracy is {quality['accuracy']:.0%}, log loss {quality['log_loss']:.2f} against "
+    figures += (
+        f"{quality['base_log_loss']:.2f} for the base rates, and calibration error {quality['calibration_error']:.3f}."
+    )
+    # A few hundred cells give some calibration error by chance alone.
+    if (
+        quality["log_loss"] > 0.8 * quality["base_log_loss"]
+        or quality["calibration_error"] > 0.05 + len(segment) ** -0.5
+    ):
+        findings.add("state_model_poor", "warning", f"{figures} The model fits poorly: check the labels and `use_rep`.")
+    else:
+        findings.add("state_model", "ok", figures)
+
+    posterior, codes = np.full((adata.n_obs, len(sizes)), np.nan), np.full(adata.n_obs, -1)
+    posterior[selected], codes[selected] = inside, assigned
+    output = Output(key, "state_assignment")
+    output.columns("state", fit.segments, posterior)
+    output.column("state_entropy", normalised_entropy(posterior))
+    labelled(output, "assigned_state", codes, fit.segments, list(fit.colors.values()))
+    params = {
+        "use_rep": use_rep,
+        "n_pcs": features.shape[1],
+        "n_folds": n_folds,
+        "model": "multinomial logistic regression",
+    }
+    record = {
+        "params": params,
+        "meaning": quantities.STATE._asdict(),
+        "table": pd.concat(rows),
+        "diagnostics": findings.table,
+    }
+    findings.warn()
+    result = output.commit(adata, record, copy=copy)
+    log.finished(start, "state posteriors for `get.cells`")
+    return result

@@ -1,0 +1,205 @@
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import asdict, fields, replace
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+
+from .._core.arguments import Seed, check_choice
+from .._core.layout import MAX_NODES
+from .._core.parallel import run_tasks
+from .._core.veloviz import Settings, embed
+from .._data import log, store
+from .._data.columns import as_list
+from .._data.findings import Findings
+from .._data.provenance import versions
+from .._data.states import read_states
+
+if TYPE_CHECKING:
+    from anndata import AnnData
+
+_SWEPT = (
+    "n_neighbors",
+    "distance_weight",
+    "distance_threshold",
+    "similarity_threshold",
+    "distance_metric",
+    "similarity_metric",
+)
+
+
+def veloviz(
+    adata: AnnData,
+    current: str | None = None,
+    projected: str | None = None,
+    *,
+    n_neighbors: int = 30,
+    distance_metric: Literal["l2", "l1"] = "l2",
+    similarity_metric: Literal["cosine", "pearson"] = "cosine",
+    distance_weight: float = 1,
+    distance_threshold: float = 1,
+    similarity_threshold: float = 0,
+    weighted: bool = True,
+    remove_unconnected: bool = True,
+    n_candidates: int | None = None,
+    vkey: str = "velocity",
+    time_step: float = 1,
+    n_pcs: int = 20,
+    rng: Seed = 0,
+    key_added: str = "veloviz",
+    copy: bool = False,
+) -> AnnData | None:
+    r"""Lay cells out by where their velocity points: VeloViz (Atta, Sahoo and Fan 2022).
+
+    With present states :math:`x` and projected states :math:`p`, each cell gets edges to the cells with the smallest
+    :math:`C_{ij} = -\cos(p_i - x_i, x_j - x_i) / (1 + w |x_j - p_i|)`. Edges are pruned, and igraph lays out the
+    graph. Above 4,000 cells it lays out 2,500 landmarks with the cells' merged edges, and cells go between those.
+
+    Parameters
+    ----------
+    adata
+        Data after ``scv.tl.velocity``, or with both states in `obsm`.
+    current, projected
+        The `obsm` entries of the two states. By default, expression (``layers["Ms"]``, or else `X`) and expression
+        plus `time_step` times the velocity go through one logarithm and one PCA, on the genes that have a velocity.
+    n_neighbors
+        Edges from each cell before pruning; at most all other cells.
+    distance_metric
+        For the distance from the projected state to the other cell.
+    similarity_metric
+        For the agreement of the velocity with the step to the other cell.
+    distance_weight
+        :math:`w`, in inverse units of the states. At 0 only direction counts.
+    distance_threshold
+        Keep edges whose distance is within this quantile of those of all pairs. 1 keeps all.
+    similarity_threshold
+        Keep edges with at least this similarity.
+    weighted
+        Let better edges pull harder.
+    remove_unconnected
+        Give cells without edges NaN coordinates. They always stay in the AnnData.
+    n_candidates
+        Search only about so many promising cells for each, such as 20,000, instead of all. Needed above 150,000
+        cells. The recall is measured on a sample and stored, and the distance quantile comes from sampled pairs.
+    vkey, time_step, n_pcs
+        For the default states: the velocity's layer, the step in scVelo's unit of time, and the components kept.
+    rng
+        Seed for the layout and the candidate search.
+    key_added
+        Name of the results.
+    copy
+        Write to a copy and return it.
+
+    Returns
+    -------
+    AnnData or None
+        Sets ``obsm["X_veloviz"]``, for ``basis="veloviz"``; the directed graph ``obsp["veloviz"]``, which
+        :func:`future_fate` takes as `transition`; and ``uns["veloviz"]``.
+    """
+    graph_options = (
+        distance_weight,
+        distance_threshold,
+        similarity_threshold,
+        bool(weighted),
+        bool(remove_unconnected),
+    )
+    settings = Settings(n_neighbors, distance_metric, similarity_metric, *graph_options, n_candidates)
+    settings.check(adata.n_obs)
+    store.check_key(adata, key_added, "veloviz")
+    store.check_writable(adata, copy)
+    start, findings, seed = log.info("computing VeloViz"), Findings(), int(np.random.default_rng(rng).integers(2**63))
+    states = {"current": current, "projected": projected, "vkey": vkey, "time_step": time_step, "n_pcs": n_pcs}
+    now, later, source = read_states(adata, current, projected, vkey, time_step, n_pcs)
+    graph, xy, recall = embed(now, later, settings, seed)
+    if not graph.nnz:
+        moving = np.any(now != later)
+        cause = "`distance_threshold` and `similarity_threshold` remove every edge. Loosen them." if moving else ""
+        raise ValueError(cause or f"No cell has a velocity in {source}, so there are no edges. Check the velocities.")
+
+    if n_neighbors >= adata.n_obs:
+        findings.add(
+            "neighbors_capped",
+            "warning",
+            f"There are {adata.n_obs} cells, so each has at most {adata.n_obs - 1} edges.",
+        )
+    if still := np.count_nonzero((now == later).all(axis=1)):
+        findings.add("velocity_zero", "info", f"{still:,} cells have no velocity, so edges can only lead to them.")
+    if alone := np.count_nonzero(graph.getnnz(axis=0) + graph.getnnz(axis=1) == 0):
+        message = (
+            f"{alone:,} cells have no edges{', and get NaN coordinates' * remove_unconnected}. Loosen the thresholds "
+            "to keep them."
+        )
+        findings.add("cells_unconnected", "warning" if alone > 0.05 * adata.n_obs else "info", message)
+    if recall < 0.9:
+        findings.add(
+            "recall_low", "warning", f"The search found only {recall:.0%} of the exact edges. Raise `n_candidates`."
+        )
+    output = store.Output(key_added)
+    output.put("obsm", f"X_{key_added}", xy)
+    output.put("obsp", key_added, graph)
+    output.claim("obsm", f"{vkey}_{key_added}")
+    record = {
+        "mode": "veloviz",
+        "params": {**states, **asdict(settings), "seed": seed},
+        "states": source,
+        "layout": "all cells" if np.isfinite(xy[:, 0]).sum() <= MAX_NODES else "landmarks",
+        "recall": recall,
+        "diagnostics": findings.table,
+        "versions": versions(),
+    }
+    findings.warn()
+    result = output.commit(adata, record, copy=copy)
+    log.finished(start, f"obsm['X_{key_added}'] and obsp[{key_added!r}]")
+    return result
+
+
+def veloviz_sweep(
+    adata: AnnData,
+    parameter: str,
+    values: Sequence[Any],
+    *,
+    n_jobs: int | None = None,
+    key: str = "veloviz",
+    copy: bool = False,
+) -> AnnData | None:
+    """Lay the cells out again for several values of one parameter, with all else as in :func:`veloviz`.
+
+    Parameters
+    ----------
+    adata
+        Data after :func:`veloviz`.
+    parameter
+        ``"n_neighbors"``, ``"distance_weight"``, ``"distance_threshold"``, ``"similarity_threshold"``,
+        or either metric.
+    values
+        Up to 16 values. One that removes every edge gives NaN throughout.
+    n_jobs
+        Number of joblib workers. No result depends on it. igraph holds the GIL, so choose a backend of processes.
+    key
+        The ``key_added`` of :func:`veloviz`.
+    copy
+        Write to a copy and return it.
+
+    Returns
+    -------
+    AnnData or None
+        Sets ``obsm["veloviz_sweep"]``, with two columns for each value, for :func:`~sccs_ext.pl.veloviz_sweep`.
+    """
+    check_choice("parameter", parameter, _SWEPT)
+    params, values = store.plain(store.read_record(adata, key, ("veloviz",))["params"]), as_list(values)
+    if not 1 <= len(values) <= 16:
+        raise ValueError(f"A sweep takes from 1 to 16 values, not {len(values)}.")
+    base = Settings(**{field.name: params.get(field.name) for field in fields(Settings)})
+    variants = [replace(base, **{parameter: value}) for value in values]
+    for settings in variants:
+        settings.check(adata.n_obs)
+    start = log.info(f"sweeping {parameter}")
+    now, later, _ = read_states(adata, *map(params.get, ("current", "projected", "vkey", "time_step", "n_pcs")))
+    tasks = [(now, later, settings, params["seed"]) for settings in variants]
+    layouts, edges = zip(*((xy, graph.nnz) for graph, xy, _ in run_tasks(embed, tasks, n_jobs, "Sweep")), strict=True)
+    output = store.Output(key, "veloviz_sweep")
+    output.put("obsm", f"{key}_sweep", np.hstack(layouts))
+    result = output.commit(adata, {"params": {"parameter": parameter, "values": values}, "n_edges": edges}, copy=copy)
+    log.finished(start, f"obsm['{key}_sweep']")
+    return result
