@@ -6,12 +6,13 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from ._warnings import FindingWarning
+from .report import report
 
 if TYPE_CHECKING:
     from . import datasets, get, pl, pp, tl
     from ._core.outcomes import solve_discounted_outcomes
 
-__all__ = ["FindingWarning", "datasets", "get", "pl", "pp", "solve_discounted_outcomes", "tl"]
+__all__ = ["FindingWarning", "datasets", "get", "pl", "pp", "report", "solve_discounted_outcomes", "tl"]
 
 
 def __getattr__(name: str) -> Any:

@@ -1,0 +1,46 @@
+"""The whole study as one page, with its tables and figures beside it."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from anndata import AnnData
+
+__all__ = ["report"]
+
+
+def report(adata: AnnData, folder: str | os.PathLike[str], *, title: str | None = None, key: str = "sccs") -> Path:
+    """Write a self-contained ``report.html``, with CSV tables and SVG and PDF figures beside it.
+
+    It states the inputs, scores, findings and versions, ends with a methods paragraph, and takes in whichever other
+    analyses were run. It computes no result, so it works straight after a fit and after a reload.
+
+    Running it again replaces the earlier report's files. It never overwrites or removes a file that it did not write,
+    or one that you have changed since: it refuses, before writing anything.
+
+    Parameters
+    ----------
+    adata
+        Data with a fit, of either mode.
+    folder
+        Where to write. It is made if need be.
+    title
+        The page's heading.
+    key
+        The fit's ``key_added``.
+
+    Returns
+    -------
+    pathlib.Path
+        The path of ``report.html``.
+    """
+    # Imported here, so that `import sccs_ext` loads no plotting library.
+    from ._folder import Folder
+    from ._page import render
+
+    target = Folder(Path(folder).expanduser())
+    target.write(render(adata, key, title))
+    return target.path / "report.html"

@@ -1,0 +1,117 @@
+"""The parts of a page, and the files that go with them."""
+
+from __future__ import annotations
+
+import io
+from base64 import b64encode
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import matplotlib as mpl
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+
+if TYPE_CHECKING:
+    from anndata import AnnData
+
+_MAX_ROWS = 60
+_MAX_PANELS = 24
+# Text stays text in the PDF, for editing. The SVG uses outlines, which look the same in every browser.
+_SAVING: Any = {"pdf.fonttype": 42, "svg.fonttype": "path", "svg.hashsalt": "sccs", "savefig.transparent": False}
+
+
+@dataclass
+class Section:
+    """A heading and its blocks, each a dictionary with a `kind`. All text is escaped by the template."""
+
+    title: str
+    adata: AnnData
+    key: str
+    files: dict[str, bytes]
+    prefix: str = ""
+    blocks: list[dict[str, Any]] = field(default_factory=list)
+
+    def text(self, text: str, kind: str = "text") -> None:
+        """Add a paragraph, a `note`, the `methods`, or `preformatted` text."""
+        self.blocks.append({"kind": kind, "text": text})
+
+    def facts(self, facts: dict[str, Any]) -> None:
+        """Add a list of names and values."""
+        self.blocks.append({"kind": "facts", "facts": facts})
+
+    def verdicts(self, rows: list[tuple[str, str, str]]) -> None:
+        """Add statements, each with a level and a label."""
+        self.blocks.append({"kind": "verdicts", "rows": rows})
+
+    def table(
+        self, name: str, table: pd.DataFrame, shown: pd.DataFrame | None = None, *, link_only: bool = False
+    ) -> None:
+        """Save a whole table, and show it or the part `shown`."""
+        path = f"tables/{self.prefix}{name}.csv"
+        self.files[path] = csv(table)
+        shown = (table if shown is None else shown).head(0 if link_only else _MAX_ROWS)
+        numeric = [shown[column].dtype.kind in "iuf" for column in shown]
+        rows = [[number(value) for value in row] for row in shown.itertuples(index=False)]
+        self.blocks.append(
+            {
+                "kind": "table",
+                "columns": list(shown),
+                "numeric": numeric,
+                "rows": rows,
+                "path": path,
+                "total": len(table),
+            }
+        )
+
+    def figure(
+        self, name: str, description: str, plot: Callable[..., Any], *args: Any, n_panels: int = 1, **options: Any
+    ) -> None:
+        """Draw and save a figure, and embed it. One of very many panels would be unreadable, and is left out."""
+        if n_panels > _MAX_PANELS:
+            self.text(f"`pl.{plot.__name__}` would have {n_panels} panels here, and is left out.", "note")
+            return
+        path = f"figures/{self.prefix}{name}"
+        with plt.ioff():
+            figure = plot(self.adata, *args, **{"key": self.key, **options}, return_fig=True)
+        try:
+            with mpl.rc_context(_SAVING):
+                for kind, metadata in (("svg", {"Date": None}), ("pdf", {"CreationDate": None})):
+                    figure.savefig(buffer := io.BytesIO(), format=kind, dpi=200, metadata=metadata)
+                    self.files[f"{path}.{kind}"] = buffer.getvalue()
+                    figure.set_layout_engine("none")  # the layout is settled, and finding it takes half the time
+        finally:
+            plt.close(figure)
+        image = b64encode(self.files[f"{path}.svg"]).decode()
+        self.blocks.append(
+            {
+                "kind": "figure",
+                "image": image,
+                "path": path,
+                "text": description,
+                "width": round(105 * figure.get_figwidth()),
+            }
+        )
+
+
+def number(value: Any) -> str:
+    """A value for reading: three digits, and a dash where it is undefined."""
+    if pd.isna(value):
+        return "–"
+    if isinstance(value, bool | np.bool_):
+        return "yes" if value else "no"
+    if isinstance(value, float | np.floating):
+        return f"{value:,.0f}" if abs(float(value)) >= 1000 else f"{value + 0:.3g}"
+    return f"{value:,}" if isinstance(value, int | np.integer) else str(value)
+
+
+def csv(table: pd.DataFrame) -> bytes:
+    """A table for spreadsheets. An apostrophe keeps text such as "=1+1" from being run as a formula."""
+
+    def as_text(value: Any) -> Any:
+        return f"'{value}" if isinstance(value, str) and value.lstrip(" ").startswith(tuple("=+-@\t\r\n")) else value
+
+    texts = {name: table[name].astype(object).map(as_text) for name in table if table[name].dtype.kind not in "biuf"}
+    # The byte order mark is what makes Excel read accents right.
+    return table.assign(**texts).rename(columns=as_text).to_csv(index=False, float_format="%.10g").encode("utf-8-sig")
