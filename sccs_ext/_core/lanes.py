@@ -14,6 +14,27 @@ from numba.extending import intrinsic
 
 LANES = 4
 _UNROLL = 4  # independent sums, so that one addition need not wait for the one before
+_AHEAD = 512  # edges; the gathers leave the processor too busy to fetch the row's own arrays in time
+
+
+def _prefetch(builder: Any, address: Any) -> None:
+    """Ask for memory that will be read soon. An address past an array's end is harmless."""
+    byte, short = ir.IntType(8).as_pointer(), ir.IntType(32)
+    kind = ir.FunctionType(ir.VoidType(), [byte, short, short, short])
+    function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+    builder.call(function, [builder.bitcast(address, byte), short(0), short(3), short(1)])
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, position: Any) -> Any:
+    """Ask for ``array[position]``, which will be read soon."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        _prefetch(
+            builder, builder.gep(context.make_array(signature.args[0])(context, builder, args[0]).data, [args[1]])
+        )
+
+    return types.void(array, types.int64), generate
 
 
 @intrinsic
@@ -43,6 +64,8 @@ def row_product(_: Any, indices: Any, weights: Any, values: Any, first: Any, las
 
         tail = builder.sub(stop, builder.urem(builder.sub(stop, start), long(_UNROLL)))
         with cgutils.for_range_slice(builder, start, tail, long(_UNROLL)) as (edge, _):
+            for stream in (index, weight):
+                _prefetch(builder, builder.gep(stream.data, [builder.add(edge, long(_AHEAD))]))
             for k, total in enumerate(sums):
                 add(total, builder.add(edge, long(k)))
         with cgutils.for_range_slice(builder, tail, stop, long(1)) as (edge, _):

@@ -9,7 +9,7 @@ from scipy.sparse import csgraph
 from .threads import kernel
 
 _SAMPLED_EDGES = 4
-_SMOOTHING = 3
+_SMOOTHING = 8
 _MAX_TRACED_EDGES = 2e7
 
 

@@ -165,6 +165,11 @@ class _System:
         self.gain = np.where(outcome[walk.order] < 0, horizon / (1 + horizon * walk.leave), 0)
         # The most that rounding can add to a residual, in a row's sum and in its normalisation.
         self.rounding = (int(np.diff(walk.indptr).max()) + 8) * float(np.finfo(float).eps)
+        # A tilted walk is swept in units of its column factors, which spares a copy of its edges.
+        self.units = (
+            None if walk.tilt is None else np.repeat(walk.tilt[1], self.fixed.shape[1]).reshape(self.fixed.shape)
+        )
+        self.factor = self.gain if walk.tilt is None else self.gain * walk.tilt[0] * walk.tilt[1]
         self.copies = {slab: np.empty_like(self.fixed) for slab in walk.slabs[1:]}
 
     def follow_the_flow(self) -> None:
@@ -172,16 +177,20 @@ class _System:
         order = flow_order(self.walk.moves(), self.gain == 0)
         self.route = np.concatenate([order, order[::-1]])
 
-    def sweep(self, x: np.ndarray) -> None:
-        if self.route is None:
+    def sweep(self, x: np.ndarray, *, plain: bool = False) -> None:
+        if self.units is not None:
+            x *= self.units
+        if plain or self.route is None:
             self._pass(x)
         else:
             self.passes += 2
             self._multiply(0, len(self.route), self.route, x)
+        if self.units is not None:
+            x /= self.units
 
     def verify(self, x: np.ndarray) -> _Proof:
         after = x.copy()
-        self._pass(after)
+        self.sweep(after, plain=True)
         with np.errstate(all="ignore"):
             change = float(np.nan_to_num(row_sums(np.abs(after - x)).max(), nan=np.inf))
             unresolved = max(1 - float(row_sums(after).min()), 0) + self.rounding
@@ -201,4 +210,4 @@ class _System:
             x[start:stop] = copy[start:stop]
 
     def _multiply(self, start: int, stop: int, rows: np.ndarray, x: np.ndarray) -> None:
-        multiply(start, stop, rows, self.walk.indptr, self.walk.indices, self.walk.weights, self.gain, x, x)
+        multiply(start, stop, rows, self.walk.indptr, self.walk.indices, self.walk.weights, self.factor, x, x)

@@ -7,6 +7,7 @@ from numba import uint64
 from scipy import sparse
 
 from .graph import Graph
+from .lanes import prefetch
 from .locality import sweep_order
 from .threads import kernel, row_blocks, run_blocks
 from .walk import Walk
@@ -95,7 +96,10 @@ def _gather(
     out: np.ndarray,
 ) -> None:
     for row in range(start, stop):
-        i = order[row]
+        i, soon = order[row], order[min(row + 2, stop - 1)]
+        for line in range(indptr[soon], indptr[soon + 1], 16):  # rows lie anywhere in the user's matrix
+            prefetch(indices, line)
+            prefetch(data, line)
         first, count, to = uint64(indptr[i]), uint64(indptr[i + 1] - indptr[i]), uint64(cursor[row])
         skipped = i if skip_diagonal else -1
         for e in range(count):

@@ -23,7 +23,8 @@ class Walk:
     Row ``r`` is the user's state ``order[r]``, and ``place`` is the inverse. ``stay`` and ``leave`` are each row's
     diagonal and off-diagonal mass; both are kept, since ``1 - stay`` loses all digits in a near-absorbing state.
     ``total`` is each row's sum before it was normalised. ``slabs`` are the rows that threads sweep side by side;
-    they travel with the walk, so every worker rounds alike. Methods take and give arrays in the user's order.
+    they travel with the walk, so every worker rounds alike. With a ``tilt``, the weights are still to be
+    multiplied by its factors for their row and their column. Methods take and give arrays in the user's order.
     """
 
     order: np.ndarray
@@ -35,6 +36,7 @@ class Walk:
     leave: np.ndarray
     total: np.ndarray
     slabs: list[Block]
+    tilt: tuple[np.ndarray, np.ndarray] | None = None
 
     @classmethod
     def unfilled(
@@ -57,7 +59,8 @@ class Walk:
 
     def moves(self) -> sparse.csr_matrix:
         """The off-diagonal part, in the walk's own numbering."""
-        return sparse.csr_matrix((self.weights, self.indices, self.indptr), shape=(self.n_states,) * 2)
+        moves = sparse.csr_matrix((self.weights, self.indices, self.indptr), shape=(self.n_states,) * 2)
+        return moves if self.tilt is None else sparse.diags(self.tilt[0]) @ moves @ sparse.diags(self.tilt[1])
 
     def arrange(self, values: np.ndarray) -> np.ndarray:
         """Bring columns of values into the walk's numbering, padded to whole groups of lanes."""
@@ -67,35 +70,34 @@ class Walk:
 
     def step(self, values: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """``(P @ values)[rows]``, for a Boolean mask `rows`."""
-        arranged = self.arrange(values)
-        result = arranged.copy()
-        arrays = (self.indptr, self.indices, self.weights, rows[self.order].astype(float), arranged, result)
-        run_blocks(multiply, row_blocks(self.indptr), np.arange(self.n_states), *arrays)
+        arranged, gain = self.arrange(values), rows[self.order].astype(float)
+        if self.tilt is not None:
+            arranged, gain = arranged * self.tilt[1][:, None], gain * self.tilt[0]
+        result = self._product(arranged, gain)
         picked = self.place[rows]
         return result.take(picked, axis=0)[:, : values.shape[1]] + self.stay[picked, None] * values[rows]
 
+    def _product(self, arranged: np.ndarray, gain: np.ndarray) -> np.ndarray:
+        result = np.zeros_like(arranged)
+        arrays = (np.arange(self.n_states), self.indptr, self.indices, self.weights, gain, arranged, result)
+        run_blocks(multiply, row_blocks(self.indptr), *arrays)
+        return result
+
     def reweighted(self, weight: np.ndarray, *, keep_stay: bool = False) -> Walk:
-        """The walk with P_ij proportional to ``weight[j] * P_ij``; with `keep_stay`, the diagonal stays as it is."""
-        weight = weight[self.order]
-        walk = replace(
-            self,
-            weights=np.empty_like(self.weights),
-            stay=self.stay * weight,
-            leave=np.empty_like(self.leave),
-            total=np.empty_like(self.total),
-        )
+        """The walk with P_ij proportional to ``weight[j] * P_ij``; with `keep_stay`, the diagonal stays as it is.
 
-        def fill(start: int, stop: int) -> None:
-            _scale_columns(start, stop, self.indptr, self.indices, self.weights, weight, walk.weights, walk.leave)
-            if keep_stay:
-                walk.stay[start:stop] = self._stay_beside(slice(start, stop), walk.leave[start:stop])
-            walk.normalise(start, stop)
-
-        run_blocks(fill, row_blocks(self.indptr))
-        return walk
+        The weights must be positive. The edges are shared, not copied.
+        """
+        assert self.tilt is None
+        away, weight = self._product(self.arrange(weight[:, None]), np.ones(self.n_states))[:, 0], weight[self.order]
+        stay = self._stay_beside(slice(None), away) if keep_stay else self.stay * weight
+        stay = np.where(away > 0, stay, 1)
+        total = away + stay
+        return replace(self, stay=stay / total, leave=away / total, tilt=(1 / total, weight))
 
     def restricted(self, cells: np.ndarray) -> Walk:
         """The walk among the cells of a mask, each of which stays put as often as before."""
+        assert self.tilt is None
         kept = cells[self.order]
         rows, number = np.flatnonzero(kept), np.where(kept, np.cumsum(kept) - 1, -1).astype(np.int32)
         size = int(np.diff(self.indptr)[rows].sum()) + 1  # pages that are never written cost nothing
@@ -170,25 +172,6 @@ def _normalise(
         for e in range(uint64(indptr[i]), uint64(indptr[i + 1])):
             weights[e] /= whole
         stay[i], leave[i] = stay[i] / whole, away / whole
-
-
-@kernel
-def _scale_columns(
-    start: int,
-    stop: int,
-    indptr: np.ndarray,
-    indices: np.ndarray,
-    weights: np.ndarray,
-    scale: np.ndarray,
-    out: np.ndarray,
-    sums: np.ndarray,
-) -> None:
-    for i in range(start, stop):
-        total = 0.0
-        for e in range(uint64(indptr[i]), uint64(indptr[i + 1])):
-            out[e] = weights[e] * scale[uint64(indices[e])]
-            total += out[e]
-        sums[i] = total
 
 
 @kernel

@@ -47,7 +47,7 @@ class Paint:
         missing = {"dominant_fate": "not committed", "anchor": "no anchor"}.get(self.feature.name, "undefined")
         return shown | ({missing: GREY} if self.undefined(cells).any() else {})
 
-    def colorbar(self, ax: Axes, bounds: tuple[float, ...] = (1.04, 0.2, 0.035, 0.6), **options: Any) -> None:
+    def colorbar(self, ax: Axes, bounds: Any = (1.04, 0.2, 0.035, 0.6), **options: Any) -> None:
         """Draw the scale, if there is one, in an inset of the axes."""
         if self.scale is not None:
             inset = ax.inset_axes(bounds, transform=options.pop("transform", None))
@@ -56,7 +56,7 @@ class Paint:
             ticks = np.linspace(*self.scale.get_clim(), 3)
             digits = 2 if np.ptp(ticks) > np.abs(ticks).max() / 5 else 5
             bar.set_ticks(list(ticks), labels=[f"{float(f'{tick:.{digits}g}'):g}" for tick in ticks])
-            bar.outline.set_linewidth(0.4)  # type: ignore[operator]
+            bar.outline.set_linewidth(0.4)
 
 
 def paint(
