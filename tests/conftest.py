@@ -1,7 +1,7 @@
 import anndata as ad
 import matplotlib
 import pytest
-from helpers import PANCREAS, SIMULATED, shared
+from helpers import PANCREAS, SIMULATED, shared, whole_study
 from hypothesis import settings
 
 import sccs_ext as sccs
@@ -35,6 +35,7 @@ def simulate(**options):
 pancreas = copied("pancreas", read_pancreas)
 pancreas_fit = copied("pancreas_fit", lambda: sccs.tl.future_fate(read_pancreas(), **PANCREAS, copy=True))
 sim = copied("sim", simulate)
+study = copied("study", whole_study)
 fit = copied("fit", lambda: sccs.tl.future_fate(simulate(), **SIMULATED, copy=True))
 
 

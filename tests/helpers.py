@@ -83,3 +83,28 @@ def texts(figure):
 
     figure.canvas.draw()
     return [text.get_text() for text in figure.findobj(Text) if text.get_text() and text.get_visible()]
+
+
+def whole_study():
+    """Every analysis, with labels that markup, spreadsheets and mathtext would misread."""
+    import sccs_ext as sccs
+
+    adata = sccs.datasets.furcation(
+        800, conditions=["$x$", "_hidden", "<i>"], replicates=3, effect=1, n_vars=20, n_neighbors=15
+    )
+    rng, fates = np.random.default_rng(0), dict(zip(AWKWARD, "ABC", strict=True))
+    adata.obs["days"], adata.obs["seen"] = rng.exponential(size=800), rng.choice(AWKWARD, 800)
+    sccs.tl.future_fate(adata, "Root", fates)
+    sccs.tl.instantaneous(adata, "Root", fates)
+    sccs.tl.sensitivity(adata, horizons=[16, 64], anchor_quantiles=[0.8, 0.9])
+    sccs.tl.fate_genes(adata)
+    sccs.tl.fate_markers(adata)
+    sccs.tl.enrichment(adata, {"@set": adata.var_names[:8], "<script>": adata.var_names[8:]})
+    sccs.tl.compare_conditions(adata, "condition", "replicate")
+    sccs.tl.state_assignment(adata)
+    sccs.tl.fate_uncertainty(adata, n_draws=10)
+    sccs.tl.competing_rates(adata, "days", "seen", n_draws=100)
+    sccs.tl.calibration(adata, "seen")
+    sccs.tl.veloviz(adata)
+    sccs.tl.veloviz_sweep(adata, "distance_metric", ["l1"])
+    return adata

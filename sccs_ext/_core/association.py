@@ -34,7 +34,9 @@ def build_model(scores: np.ndarray, numeric: np.ndarray, indicators: np.ndarray)
     basis, ranks = linalg.orth(design), stats.rankdata(scores, axis=0)
     residual = ranks - basis @ (basis.T @ ranks)
     length = np.linalg.norm(residual, axis=0)
-    residual /= np.where(length > 1e-9 * np.linalg.norm(ranks, axis=0), length, np.nan)
+    # Ranks would turn the round-off in a constant score into a signal.
+    varies = (length > 1e-9 * np.linalg.norm(ranks, axis=0)) & (np.ptp(scores, axis=0) > 1e-9)
+    residual /= np.where(varies, length, np.nan)
     return Model(np.ascontiguousarray(np.hstack([basis, residual])), basis.shape[1])
 
 

@@ -86,7 +86,7 @@ def mean_step(walk: Walk, position: np.ndarray, selected: np.ndarray) -> tuple[n
     # Among ties the true change is zero, and round-off must not give it a sign.
     change[np.abs(change) < ROUND_OFF * np.abs(inside).max(axis=0)] = 0
     coverage, step = np.full(len(position), np.nan), np.full(position.shape, np.nan)
-    coverage[selected], step[selected] = np.minimum(moved[:, 0], 1), change
+    coverage[selected], step[selected] = np.where(moved[:, 0] > 1 - ROUND_OFF, 1, moved[:, 0]), change
     return coverage, step
 
 

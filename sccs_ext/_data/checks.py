@@ -129,7 +129,7 @@ def anchors(setup: Setup, findings: Findings) -> pd.DataFrame:
             "to_own": mass[code + 1],
             "to_root": mass[0],
             "to_other_fates": others.sum(),
-            "to_outside": max(1 - mass.sum(), 0),
+            "to_outside": max(round(1 - mass.sum(), 12), 0.0),
             "sof": sof,
         }
         table.append(row)

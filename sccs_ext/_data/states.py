@@ -10,7 +10,8 @@ from scipy import sparse
 from .._core.arguments import check_count, check_memory, check_number
 from .._core.projection import project
 from .expression import dense, read_embedding, read_expression
-from .findings import Missing, Refusal
+from .findings import Findings, Missing, Refusal
+from .graph import read_graph
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -34,6 +35,16 @@ def read_states(
             "Send both through the same PCA.",
         )
     return now, later, f"obsm[{current!r}] and obsm[{projected!r}]"
+
+
+def prepare_arrows(adata: AnnData, basis: str, vkey: str) -> None:
+    """Have scVelo compute its arrows unscaled: its plots scale them by the largest coordinate, which a NaN spoils."""
+    findings = Findings(lenient=True)
+    source = findings.attempt("graph_invalid", read_graph, adata, None, vkey, None, findings)
+    if source is not None and source.slot == "uns" and vkey in adata.layers and not sparse.issparse(adata.layers[vkey]):
+        import scvelo as scv
+
+        scv.tl.velocity_embedding(adata, basis=basis, vkey=vkey, autoscale=False)
 
 
 def _from_velocity(adata: AnnData, vkey: str, time_step: float, n_pcs: int) -> tuple[np.ndarray, np.ndarray, str]:

@@ -116,7 +116,7 @@ def validation(section: Section, fit: Fit) -> None:
     section.table("ordering", get.ordering(fit.adata, key=fit.key))
     if fit.mode == FUTURE:
         section.figure("anchors", "Good anchors step within their own fate.", pl.anchors)
-        section.table("anchors", get.anchors(fit.adata, key=fit.key).round(9))
+        section.table("anchors", get.anchors(fit.adata, key=fit.key))
 
 
 def population(section: Section, fit: Fit) -> None:

@@ -14,7 +14,7 @@ from .._data import log, store
 from .._data.columns import as_list
 from .._data.findings import Findings
 from .._data.provenance import versions
-from .._data.states import read_states
+from .._data.states import prepare_arrows, read_states
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -95,7 +95,8 @@ def veloviz(
     -------
     AnnData or None
         Sets ``obsm["X_veloviz"]``, for ``basis="veloviz"``; the directed graph ``obsp["veloviz"]``, which
-        :func:`future_fate` takes as `transition`; and ``uns["veloviz"]``.
+        :func:`future_fate` takes as `transition`; and ``uns["veloviz"]``. If any cell has NaN coordinates, also
+        scVelo's arrows for this basis, which its plots could not compute by themselves.
     """
     graph_options = (
         distance_weight,
@@ -150,6 +151,8 @@ def veloviz(
     }
     findings.warn()
     result = output.commit(adata, record, copy=copy)
+    if np.isnan(xy).any():
+        prepare_arrows(adata if result is None else result, key_added, vkey)
     log.finished(start, f"obsm['X_{key_added}'] and obsp[{key_added!r}]")
     return result
 

@@ -1,0 +1,178 @@
+import anndata as ad
+import numpy as np
+import pandas as pd
+import pytest
+import scanpy as sc
+from helpers import PANCREAS, SIMULATED, refuses, reloaded, shared
+from scipy import sparse, stats
+
+import sccs_ext as sccs
+
+
+def genes(adata, **options):
+    sccs.tl.fate_genes(adata, **options)
+    return sccs.get.genes(adata)
+
+
+def partial(x, y, *given):
+    design = np.column_stack([np.ones(len(x)), *given])
+    ranks = stats.rankdata([x, y], axis=1).T
+    return np.corrcoef((ranks - design @ np.linalg.lstsq(design, ranks)[0]).T)[0, 1]
+
+
+def test_pancreas(pancreas_fit, tmp_path):
+    adata, reference = reloaded(pancreas_fit, tmp_path), pd.read_csv(shared("reference/pancreas_gene_association.csv"))
+    both = genes(adata, metric="probability").merge(reference, on=["fate", "gene"], how="outer")
+    assert both["effect_x"].to_numpy() == pytest.approx(both["effect_y"].to_numpy(), abs=1e-4)
+    assert both["padj"].to_numpy() == pytest.approx(both["pvalue_adj"].to_numpy(), abs=1e-4)
+    assert genes(adata)["inference"][0] == "exploratory (cells)"
+    for fate, gene in zip(PANCREAS["fates"], ["Arx", "Pdx1", "Hhex", "Ghrl"], strict=True):
+        assert gene in set(sccs.get.genes(adata, fate, n=50)["gene"])
+
+    sccs.tl.enrichment(adata, shared("data/hallmark_human.gmt"))
+    assert sccs.get.enrichment(adata, "Beta")["term"][0] == "HALLMARK_PANCREAS_BETA_CELLS"
+    assert "genes_matched_by_case" in set(sccs.get.findings(adata)["code"])
+
+
+def test_markers_are_scanpys(pancreas_fit, monkeypatch):
+    monkeypatch.setattr("sccs_ext._data.expression._BLOCK_VALUES", 300_000)
+    sccs.tl.fate_markers(pancreas_fit)
+    assert "rank_genes_groups" not in pancreas_fit.uns
+    selected = pancreas_fit[pancreas_fit.obs["sccs_segment"].notna()].copy()
+    sc.tl.rank_genes_groups(selected, "sccs_segment", reference="root", method="wilcoxon")
+    ours = sccs.get.markers(pancreas_fit, "Epsilon").set_index("gene")
+    theirs = sc.get.rank_genes_groups_df(selected, "Epsilon").set_index("names").loc[ours.index]
+    assert ours[["score", "log2fc", "pvalue"]].to_numpy() == pytest.approx(
+        theirs[["scores", "logfoldchanges", "pvals"]].to_numpy(), rel=1e-4
+    )
+    assert ours.index[0] == "Ghrl" and len(ours) > 1000
+
+
+def test_covariates(fit):
+    fit.obs["depth"], fit.obs["batch"] = fit.obsm["X_pca"][:, 2], np.array(list("xyz"))[np.arange(900) % 3]
+    root = fit[fit.obs["clusters"] == "Root"]
+    given = [
+        root.obs["latent_time"].rank(),
+        root.obs["depth"].rank(),
+        root.obs["batch"] == "x",
+        root.obs["batch"] == "y",
+    ]
+    table = genes(fit, covariates=["depth", "batch"]).set_index(["fate", "gene"])
+    assert table.loc[("A", "marker_A"), "effect"] == pytest.approx(
+        partial(root.X[:, 0], root.obs["sccs_cfa_A"], *given)
+    )
+
+
+def test_replicates(fit):
+    fit.obs["mouse"], fit.obs["side"] = np.arange(900) % 5, np.arange(900) % 2
+    root = sc.get.obs_df(fit, ["marker_B", "sccs_cfa_B", "latent_time", "mouse", "side"])[fit.obs["clusters"] == "Root"]
+    means = root.groupby(["mouse", "side"]).mean()
+    row = genes(fit, replicate=["mouse", "side"]).set_index(["fate", "gene"]).loc[("B", "marker_B")]
+    r = partial(means["marker_B"], means["sccs_cfa_B"], means["latent_time"].rank())
+    assert (row["effect"], row["n"], row["inference"]) == (pytest.approx(r), 10, "replicates")
+    assert row["pvalue"] == pytest.approx(2 * stats.t.sf(abs(r) * np.sqrt(7 / (1 - r**2)), 7))
+    refuses(fit, "2 replicates are too few", sccs.tl.fate_genes, replicate="side")
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_matrix, sparse.csc_array])
+def test_any_storage_gives_the_same(fit, form, tmp_path, monkeypatch):
+    expected = genes(fit)
+    monkeypatch.setattr("sccs_ext._data.expression._BLOCK_VALUES", 3000)
+    fit.X = form(fit.X)
+    fit.write_h5ad(tmp_path / "a.h5ad")
+    fit.layers["mine"], fit.raw = fit.X, fit.copy()
+    fit.X = None
+    for table in (genes(fit), genes(fit, layer="mine"), genes(ad.read_h5ad(tmp_path / "a.h5ad", backed="r"))):
+        pd.testing.assert_frame_equal(table, expected)
+    refuses(fit, "no expression in `X`", sccs.tl.fate_genes, use_raw=False)
+
+
+def test_an_ordering_given_as_an_array(fit):
+    expected = genes(fit)
+    sccs.tl.future_fate(fit, **SIMULATED, ordering=fit.obs.pop("latent_time").sort_values())
+    pd.testing.assert_frame_equal(genes(fit), expected)
+
+
+def test_rare_and_constant_genes_are_not_tested(fit):
+    fit.X[:, 4:7] = 0
+    fit.X[:, 4], root = 3, np.flatnonzero(fit.obs["clusters"] == "Root")
+    fit.X[root[:4], 5] = fit.X[root[:5], 6] = 1
+    assert list(fit.var_names[4:7].isin(genes(fit, metric="resolved_commitment")["gene"])) == [False, False, True]
+    assert sccs.get.genes(fit)["fate"].isna().all()
+
+
+def test_bad_expression_and_covariates(fit):
+    fit.obs["holes"] = np.where(np.arange(900) % 9, 1.0, np.nan)
+    refuses(fit, "has no value", sccs.tl.fate_genes, covariates="holes")
+    refuses(fit, "Did you mean 'Ms'", sccs.tl.fate_genes, layer="ms")
+    refuses(fit, "does not vary", sccs.tl.fate_genes, metric="coverage")
+    fit.layers["counts"], fit.layers["scaled"] = np.round(30 * fit.X), fit.X - 1
+    with pytest.warns(sccs.FindingWarning, match="raw counts"):
+        sccs.tl.fate_genes(fit, layer="counts")
+    sccs.tl.fate_markers(fit, layer="scaled")
+    assert sccs.get.markers(fit)["log2fc"].isna().all()
+    fit.X[:, 3] = np.nan
+    refuses(fit, "NaN", sccs.tl.fate_markers)
+
+
+SETS = {
+    "first": ["marker_A", "gene0", "gene1", "gene2", "gene3", "absent"],
+    "é second": [f"gene{i}" for i in range(4, 12)],
+}
+GMT = "".join(f"{name}\tna\t" + "\t".join(members) + "\n" for name, members in SETS.items())
+
+
+def enriched(adata, sets):
+    sccs.tl.enrichment(adata, sets, n_genes=4)
+    return sccs.get.enrichment(adata)
+
+
+def test_enrichment_is_fishers_test(fit):
+    top = set(genes(fit).query("fate == 'A' and padj <= 0.05")["gene"][:4])
+    row = enriched(fit, SETS).query("fate == 'A' and term == 'first'").iloc[0]
+    hit, size, total = len(top & set(SETS["first"])), 5, 20
+    counts = [[hit, len(top) - hit], [size - hit, total - size - len(top) + hit]]
+    assert hit and row["pvalue"] == pytest.approx(stats.fisher_exact(counts, "greater").pvalue)
+    table = pd.DataFrame(
+        [(name, gene, 1.0) for name in SETS for gene in SETS[name]], columns=["source", "target", "weight"]
+    )
+    pd.testing.assert_frame_equal(enriched(fit, table), enriched(fit, SETS))
+    sccs.tl.fate_markers(fit)
+    assert len(sccs.get.enrichment(fit)) == 6
+    sccs.tl.fate_genes(fit, metric="probability")
+    refuses(fit, "Run `sccs.tl.enrichment`", sccs.get.enrichment)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        GMT,
+        "\ufeff" + GMT.replace("\n", "\r\n"),
+        GMT.replace("\n", "\r"),
+        "\n# a comment\n" + GMT.replace("\n", "\t\t\n\t\t\n"),
+        GMT.replace("gene", "GENE").replace("marker_A", " MARKER_A "),
+        GMT.replace("first", '"first"').replace("\tna\t", "\t\t").strip(),
+        GMT + GMT,
+    ],
+)
+def test_gmt_as_people_save_it(fit, tmp_path, content):
+    genes(fit)
+    (tmp_path / "sets.gmt").write_bytes(content.encode())
+    pd.testing.assert_frame_equal(enriched(fit, tmp_path / "sets.gmt"), enriched(fit, SETS))
+
+
+@pytest.mark.parametrize(
+    ("content", "match"),
+    [
+        (GMT.encode("utf-16"), "not UTF-8"),
+        (GMT.replace("\t", ",").encode(), "Line 1 .* tabs"),
+        (GMT.replace("\tna", "").encode(), "second field"),
+        ((GMT + "first\tna\tgene9\n").encode(), "Line 3 .* again"),
+        (b"set\tna\tENSG01\tENSG02\n", "even ignoring case"),
+        (b"", "even ignoring case"),
+    ],
+)
+def test_gmt_refusals(fit, tmp_path, content, match):
+    genes(fit)
+    (tmp_path / "sets.gmt").write_bytes(content)
+    refuses(fit, match, sccs.tl.enrichment, tmp_path / "sets.gmt")
