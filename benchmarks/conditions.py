@@ -4,7 +4,6 @@ Usage: python benchmarks/conditions.py [null] [effects] [peer]
 """
 
 import sys
-from functools import cache
 from itertools import combinations
 
 import common
@@ -22,7 +21,8 @@ from sccs_ext._core.solver import solve
 from sccs_ext._core.transition import build_walk
 
 NAMES = {"root": "Root", "fates": ["A", "B", "C"]}
-NULL_RUNS, EFFECT_RUNS, SLOW_RUNS = 500, 200, 60
+NULL_RUNS, EFFECT_RUNS, SLOW_RUNS = 500, 100, 30
+PANCREAS_FIT = []
 NULLS = {
     "Simulated, 5 v 5": {"replicates": 5},
     "Simulated, 3 v 3": {"replicates": 3},
@@ -50,15 +50,12 @@ def fitted(adata, names=NAMES, **options):
     return adata
 
 
-@cache
-def pancreas_fit():
-    return fitted(common.pancreas(), common.PANCREAS)
-
-
-def experiment(design, seed, n_obs=2000):
+def experiment(design, seed, n_obs=1500):
     if isinstance(design, dict):
         return fitted(sccs.datasets.furcation(n_obs, n_vars=0, rng=seed, **{"conditions": 2} | design), **design)
-    adata = pancreas_fit()
+    if not PANCREAS_FIT:
+        PANCREAS_FIT.append(fitted(common.pancreas(), common.PANCREAS))
+    adata = PANCREAS_FIT[0]
     sample = np.random.default_rng(seed).choice(len(design), adata.n_obs, p=np.divide(design, sum(design)))
     adata.obs["replicate"], adata.obs["condition"] = sample.astype(str), np.where(2 * sample < len(design), "a", "b")
     return adata
@@ -188,11 +185,11 @@ if __name__ == "__main__":
             row(method, *(f"{r.effect / r.truth:.0%}, {r.power:.0%}" for r in rows.itertuples()))
     if "peer" in parts and common.HAS_SCCS:
         header(
-            "scCS, no effect, 100 runs each",
+            "scCS, no effect, 60 runs each",
             "`pooled` scope: false positives",
             "coverage",
             "`condition` scope: false positives",
             "coverage",
         )
         for name in ("Simulated, 5 v 5", "Simulated, 3 v 3", "Pancreas, random labels, 5 v 5"):
-            row(name, *percent(np.mean(repeat(peer_run, name, 100), axis=0)))
+            row(name, *percent(np.mean(repeat(peer_run, name, 60), axis=0)))

@@ -44,7 +44,7 @@ def experiment(n_obs, seed):
 
 if __name__ == "__main__":
     common.describe_machine()
-    sizes = {1_500: 200, 6_000: 80}
+    sizes = {1_500: 150, 6_000: 60}
     runs = [Parallel(-1)(delayed(experiment)(n, seed) for seed in range(count)) for n, count in sizes.items()]
     header("Coverage, width over that needed", *(f"{n:,} cells, {count} experiments" for n, count in sizes.items()))
     for name in runs[0][0]:

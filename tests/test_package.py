@@ -1,4 +1,6 @@
 import ast
+import doctest
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -32,3 +34,25 @@ def test_imports_point_one_way():
                     tops = {name.split(".")[0] for name in names}
                     assert getattr(node, "level", 0) != 2 or tops <= allowed, path
                     assert part != "_core" or not tops & {"anndata", "scanpy", "matplotlib", "seaborn"}, path
+
+
+def test_the_manual_lists_every_public_name_and_finding():
+    docs = Path(__file__).parents[1] / "docs"
+    api, findings = ((docs / name).read_text(encoding="utf-8") for name in ("api.md", "findings.md"))
+    for part in ("pp", "tl", "get", "pl", "datasets"):
+        assert {f"{part}.{name}" for name in getattr(sccs_ext, part).__all__} <= set(api.split())
+    sources = {path.stem: path.read_text(encoding="utf-8") for path in PACKAGE.rglob("*.py")}
+    codes = set(re.findall(r'findings\.(?:add|attempt)\(\s*"(\w+)"', "".join(sources.values())))
+    for name in ("graph", "staleness", "furcation", "ordering", "columns", "design", "design_checks"):
+        codes |= set(
+            re.findall(
+                r'(?:Refusal|Missing)\(\s*"(\w+)"', (PACKAGE / "_data" / f"{name}.py").read_text(encoding="utf-8")
+            )
+        )
+    assert len(codes) > 60 and codes <= set(re.findall(r"`(\w+)`", findings))
+
+
+def test_examples_in_docstrings():
+    for function in (sccs_ext.tl.future_fate, sccs_ext.solve_discounted_outcomes):
+        result = doctest.testmod(sys.modules[function.__module__])
+        assert result.attempted and not result.failed

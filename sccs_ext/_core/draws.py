@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import stats
 
 from .anchors import choose_anchors
 from .graph import Graph
@@ -63,11 +64,22 @@ class Drawer:
         return Draw({name: scores[name] for name in ("probability", "cfa", "dfr", "ffs")}, means, solution.error_bound)
 
 
+def bootstrap_tail(confidence: float, n_draws: int, sample_size: np.ndarray | float = np.inf) -> np.ndarray:
+    """The quantile at which a bootstrap interval must end, for linear interpolation, to hold its level.
+
+    The plain percentile is too narrow for two reasons. The k-th of B draws leaves out k / (B + 1), which is more than
+    its nominal share. And a bootstrap of few units ignores that their spread is estimated, which Student's t mends
+    (Hesterberg's expanded percentile interval).
+    """
+    size, place = np.unique(np.clip(sample_size, 2, 1e6).round(1), return_inverse=True)
+    tail = stats.norm.cdf(np.sqrt(size / (size - 1)) * stats.t.ppf((1 - confidence) / 2, size - 1))
+    return (np.maximum(tail * (n_draws + 1) - 1, 0) / (n_draws - 1))[place]
+
+
 class Tails:
     """Exact central intervals of a stream of arrays, from only the few smallest and largest values of each entry."""
 
     def __init__(self, size: int, n_draws: int, confidence: float) -> None:
-        self.tail = (1 - confidence) / 2
         self.kept = np.full((2, size, self.depth(n_draws, confidence)), np.inf, np.float32)
         self.count = np.zeros(size, np.int32)
 
@@ -83,9 +95,9 @@ class Tails:
         _keep_smallest(-flat, self.kept[1])
         self.count += ~np.isnan(flat)
 
-    def interval(self, least: int) -> np.ndarray:
-        """The lower and upper quantiles, interpolated linearly; NaN for an entry with fewer than `least` values."""
-        place, bounds = self.tail * np.maximum(self.count - 1, 0), np.full((2, len(self.count)), np.nan)
+    def interval(self, tail: np.ndarray | float, least: int) -> np.ndarray:
+        """Linear quantiles, no further in than the confidence allows; NaN for entries with under `least` values."""
+        place, bounds = tail * np.maximum(self.count - 1, 0), np.full((2, len(self.count)), np.nan)
         rows = np.flatnonzero(self.count >= max(least, 2))
         below = place[rows].astype(int)
         first, second = self.kept[:, rows, below], self.kept[:, rows, below + 1]
@@ -116,13 +128,13 @@ class Summary:
         self.roots.append(draw.root)
         self.error_bound = max(self.error_bound, draw.error_bound)
 
-    def cells(self, min_reach: float) -> dict[str, np.ndarray]:
-        """The per-cell results."""
+    def cells(self, min_reach: float, tail: np.ndarray) -> dict[str, np.ndarray]:
+        """The per-cell results, with each cell's intervals ending at its `tail` quantile."""
         count, (n, k) = len(self.roots), self.probability.shape
         predictive = fate_scores(Solution(self.probability / count, 0, 0, ""), k, max(min_reach, 1e-9))
         total = 1 - predictive["ffs"]
         open_outcome = np.minimum(self.entropy / np.maximum(row_sums(self.probability), 1e-300), total)
-        low, high = self.tails.interval(least=count // 2).reshape(2, n, k + 1)
+        low, high = self.tails.interval(np.repeat(tail, k + 1), least=count // 2).reshape(2, n, k + 1)
         return {
             "predictive_probability": predictive["probability"],
             "predictive_cfa": predictive["cfa"],

@@ -8,7 +8,7 @@ import pandas as pd
 from scipy import sparse
 
 from .._core.arguments import Seed, check_count, check_memory, check_number
-from .._core.draws import Draw, Drawer, Summary, Tails
+from .._core.draws import Draw, Drawer, Summary, Tails, bootstrap_tail
 from .._core.graph import Graph
 from .._core.parallel import run_tasks
 from .._core.scores import defined_mean
@@ -41,8 +41,9 @@ def fate_uncertainty(
 
     What is random is the fate probability itself; it is conditioned on the measured cells and their velocities. By
     default each draw is a Bayesian bootstrap: every cell gets an exponential weight, steps towards it are scaled by
-    that weight, and anchors are chosen again. The intervals leave out a wrong velocity model, the error in a cell's
-    own velocity, and variation between replicates. The fit's scores do not change.
+    that weight, and anchors are chosen again. A cell's percentile interval is widened, as by Student's t, if it has
+    few likely neighbours. The intervals leave out a wrong velocity model, the error in a cell's own velocity, and
+    variation between replicates. The fit's scores do not change.
 
     Parameters
     ----------
@@ -105,17 +106,21 @@ def fate_uncertainty(
         fit.segment, fit.values("ordering"), fit.given, fit.outcome, fit.matrix("probability", fit.outcomes), *rule
     )
     draws: Iterator[Draw]
+    root_tail = (1 - confidence) / 2
+    tails = np.full(adata.n_obs, root_tail)
     if supplied:
         draws = run_tasks(Drawer.supplied, [(drawer, graph) for graph in supplied], n_jobs, "Draws")
     else:
         walk, seeds = build_walk(fit.graph(), fit.outcome >= 0), np.random.default_rng(rng).integers(2**63, size=count)
         draws = run_tasks(Drawer.bootstrap, [(drawer, walk, seed) for seed in seeds], n_jobs, "Draws")
+        root_tail = float(bootstrap_tail(confidence, count))
+        tails = bootstrap_tail(confidence, count, walk.effective_neighbours())
     summary = Summary(fit.codes("dominant_fate", fit.fates), len(fit.fates), count, confidence)
     for draw in draws:
         summary.add(draw)
 
     output = Output(key, "fate_uncertainty")
-    for name, values in summary.cells(params["min_reach"]).items():
+    for name, values in summary.cells(params["min_reach"], tails).items():
         if values.ndim == 1:
             output.column(name, values)
         else:
@@ -128,7 +133,7 @@ def fate_uncertainty(
         },
         "meaning": quantities.PARAMETER._asdict(),
         "solver": {"error_bound": summary.error_bound},
-        "table": _root_table(fit, summary, confidence),
+        "table": _root_table(fit, summary, root_tail),
         "diagnostics": findings.table.query("level != 'ok'").drop_duplicates(),
     }
     findings.warn()
@@ -149,7 +154,7 @@ def _read_graphs(adata: AnnData, graphs: Any, vkey: str, findings: Findings) -> 
     return read
 
 
-def _root_table(fit: Fit, summary: Summary, confidence: float) -> pd.DataFrame:
+def _root_table(fit: Fit, summary: Summary, tail: float) -> pd.DataFrame:
     parts = []
     for name in summary.roots[0]:
         metric, draws = METRICS[name], pd.DataFrame([np.atleast_1d(root[name]) for root in summary.roots])
@@ -159,8 +164,8 @@ def _root_table(fit: Fit, summary: Summary, confidence: float) -> pd.DataFrame:
             "fate": [fate or "" for fate in fates],
             "estimate": [float(defined_mean(fit.measure(metric, fate)[fit.segment == 0])) for fate in fates],
             "mean": draws.mean(),
-            "ci_low": draws.quantile((1 - confidence) / 2),
-            "ci_high": draws.quantile((1 + confidence) / 2),
+            "ci_low": draws.quantile(tail),
+            "ci_high": draws.quantile(1 - tail),
             "leads": (draws.eq(draws.max(axis=1), axis=0) & (draws > 0)).mean() if metric.per_fate else np.nan,
         }
         parts.append(pd.DataFrame(part))

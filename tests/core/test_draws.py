@@ -15,8 +15,8 @@ def test_tails_give_numpys_quantiles(seed, n_draws, confidence):
     for draw in draws:
         tails.add(draw)
     expected = np.nanquantile(draws, [(1 - confidence) / 2, (1 + confidence) / 2], axis=0)
-    assert tails.interval(2)[:, 1:] == pytest.approx(expected[:, 1:], abs=1e-6)
-    assert np.isnan(tails.interval(2)[:, 0]).all()
+    assert tails.interval((1 - confidence) / 2, 2)[:, 1:] == pytest.approx(expected[:, 1:], abs=1e-6)
+    assert np.isnan(tails.interval((1 - confidence) / 2, 2)[:, 0]).all()
 
 
 def test_tails_keep_few_draws():

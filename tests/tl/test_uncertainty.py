@@ -15,8 +15,12 @@ def test_bootstrap_of_one_fork_is_a_beta_distribution():
     matrix[0] = 1 - matrix[0]
     sccs.tl.future_fate(adata, "Root", ["A", "B"], transition=matrix, anchors={"A": "A", "B": "B"})
     sccs.tl.fate_uncertainty(adata, n_draws=1500, confidence=0.9)
+    widened = stats.norm.cdf(stats.t.ppf(0.05, 8) * np.sqrt(9 / 8))
     cell, beta = sccs.get.cells(adata).iloc[0], stats.beta(6, 3)
-    assert [cell["cfa_low_A"], cell["cfa_high_A"]] == pytest.approx(beta.interval(0.9), abs=0.02)
+    assert [cell["cfa_low_A"], cell["cfa_high_A"]] == pytest.approx(beta.interval(1 - 2 * widened), abs=0.02)
+    assert list(sccs.get.uncertainty(adata).loc[0, ["ci_low", "ci_high"]]) == pytest.approx(
+        beta.interval(0.9), abs=0.02
+    )
     assert cell["predictive_probability_A"] == pytest.approx(2 / 3 * 64 / 65, abs=0.01)
     assert cell["outcome_entropy"] == pytest.approx(beta.expect(lambda p: stats.entropy([p, 1 - p], base=2)), abs=0.01)
     assert cell["dfr_low"] == pytest.approx(64 / 65) and np.isnan(cell["dominant_stability"])
