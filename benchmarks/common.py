@@ -46,6 +46,7 @@ def simulated(n_obs, **options):
 def quiet():
     with warnings.catch_warnings(), contextlib.redirect_stdout(io.StringIO()):
         warnings.simplefilter("ignore")
+        warnings.simplefilter("ignore", sccs.FindingWarning)
         yield
 
 

@@ -10,6 +10,7 @@ from typing import Any, Literal, TypeVar
 import pandas as pd
 
 from .._warnings import FindingWarning
+from . import log
 
 T = TypeVar("T")
 Level = Literal["ok", "info", "warning", "error"]
@@ -61,6 +62,16 @@ class Findings:
         for code, level, message in self.rows:
             if level == "warning":
                 warnings.warn(f"[{code}] {message}", FindingWarning, stacklevel=stacklevel)
+                if _silenced_in_passing():
+                    log.warning(f"[{code}] {message}")
+
+
+def _silenced_in_passing() -> bool:
+    """Whether a filter for warnings at large, as scVelo and many notebooks set, would hide ours."""
+    for action, message, category, module, _ in warnings.filters:
+        if message is None and module is None and issubclass(FindingWarning, category):
+            return action == "ignore" and category is not FindingWarning
+    return False
 
 
 def listed(names: Iterable[Any], most: int = 12) -> str:

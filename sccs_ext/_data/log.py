@@ -12,6 +12,13 @@ def info(message: str) -> datetime:
     return logging.info(message)
 
 
+def warning(message: str) -> None:
+    """Log a line that shows by default."""
+    from scanpy import logging
+
+    logging.warning(message)
+
+
 def finished(start: datetime, added: str) -> None:
     """Log the time taken and, at the hint level, what was written."""
     from scanpy import logging

@@ -9,6 +9,7 @@ from scipy import sparse
 
 from .._core.arguments import check_count, check_memory, check_number
 from .._core.projection import project
+from .._warnings import import_scvelo
 from .expression import dense, read_embedding, read_expression
 from .findings import Findings, Missing, Refusal
 from .graph import read_graph
@@ -42,9 +43,7 @@ def prepare_arrows(adata: AnnData, basis: str, vkey: str) -> None:
     findings = Findings(lenient=True)
     source = findings.attempt("graph_invalid", read_graph, adata, None, vkey, None, findings)
     if source is not None and source.slot == "uns" and vkey in adata.layers and not sparse.issparse(adata.layers[vkey]):
-        import scvelo as scv
-
-        scv.tl.velocity_embedding(adata, basis=basis, vkey=vkey, autoscale=False)
+        import_scvelo().tl.velocity_embedding(adata, basis=basis, vkey=vkey, autoscale=False)
 
 
 def _from_velocity(adata: AnnData, vkey: str, time_step: float, n_pcs: int) -> tuple[np.ndarray, np.ndarray, str]:

@@ -17,8 +17,8 @@ def _forward(share: np.ndarray) -> Path:
 
 
 def _retrograde(share: np.ndarray) -> Path:
-    """Cells enter at the late end of the ordering and move towards the early end."""
-    return share, np.zeros_like(share), 1 - share
+    """The ordering peaks a quarter of the way along, and falls from there to the end."""
+    return np.interp(share, [0, 0.25, 2], [0, 0.6, 2]), np.zeros_like(share), 1 - np.abs(share - 0.25) / 0.75
 
 
 def _turning(share: np.ndarray) -> Path:
@@ -37,7 +37,7 @@ def _looping(share: np.ndarray) -> Path:
 # Cells that move away from their anchors are slow, so that some of their walks still return.
 COURSES: dict[str, tuple[Callable[[np.ndarray], Path], float]] = {
     "forward": (_forward, 1.0),
-    "retrograde": (_retrograde, 0.35),
+    "retrograde": (_retrograde, 0.4),
     "turning": (_turning, 0.6),
     "looping": (_looping, 1.0),
 }

@@ -51,7 +51,7 @@ def furcation(
     fates
         Names of the fates, or their number for ``A``, ``B``, ``C``, ...
     courses
-        For each fate named, ``"retrograde"`` (cells move down the ordering), ``"turning"`` (up, then down) or
+        For each fate named, ``"retrograde"`` (most cells move down the ordering), ``"turning"`` (up, then down) or
         ``"looping"`` (round a ring). Other fates run ``"forward"``.
     conditions
         Names of the conditions, or their number for ``control``, ``treated``, ``treated2``, ...

@@ -5,6 +5,8 @@ from pathlib import Path
 
 from anndata import AnnData, read_h5ad
 
+from .._warnings import import_scvelo
+
 
 def pancreas(path: str | os.PathLike[str] | None = None) -> AnnData:
     """Load endocrine development in the mouse pancreas at E15.5 (Bastidas-Ponce et al. 2019), as raw counts.
@@ -24,9 +26,7 @@ def pancreas(path: str | os.PathLike[str] | None = None) -> AnnData:
         if not Path(path).expanduser().is_file():
             raise FileNotFoundError(f"There is no file {os.fspath(path)!r}. Correct `path` or SCCS_PANCREAS.")
         return read_h5ad(Path(path).expanduser())
-    from scvelo import datasets
-
     try:
-        return datasets.pancreas()
+        return import_scvelo().datasets.pancreas()
     except OSError as error:
         raise OSError(f"scVelo could not fetch the pancreas ({error}). Pass the `path` of a local copy.") from error

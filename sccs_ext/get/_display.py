@@ -12,6 +12,7 @@ from .._core.bins import quantile_bins, weighted_means
 from .._core.star import arm_position, outward
 from .._data.findings import Refusal
 from .._data.fit import Fit
+from .._warnings import import_scvelo
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -36,13 +37,11 @@ def velocity_grid(adata: AnnData, *, density: float = 0.6, key: str = "sccs") ->
     pandas.DataFrame
         ``x``, ``y``, ``dx`` and ``dy`` of each grid point near cells.
     """
-    from scvelo.plotting.velocity_embedding_grid import compute_velocity_on_grid
-
     fit, density = Fit(adata, key), check_number("density", density, low=0.1, high=4)
     cells = np.random.default_rng(0).permutation(np.flatnonzero(~np.isnan(fit.star_step[:, 0])))[:_GRID_CELLS]
     if len(cells) < 2:
         raise Refusal("too_few", "Fewer than two cells have a step on the star. Use the whole AnnData.")
-    points, arrows = compute_velocity_on_grid(
+    points, arrows = import_scvelo("scvelo.plotting.velocity_embedding_grid").compute_velocity_on_grid(
         fit.star[cells], fit.star_step[cells], density, n_neighbors=len(cells) // 50 + 1, min_mass=5, autoscale=False
     )
     return pd.DataFrame(np.hstack([points, arrows]), columns=["x", "y", "dx", "dy"])

@@ -54,8 +54,8 @@ class Paint:
             bar = ax.figure.colorbar(self.scale, cax=inset, extend=self.extend, **options)
             bar.ax.tick_params(labelsize=7, length=2, pad=1.5)
             ticks = np.linspace(*self.scale.get_clim(), 3)
-            digits = 2 if np.ptp(ticks) > np.abs(ticks).max() / 5 else 5
-            bar.set_ticks(list(ticks), labels=[f"{float(f'{tick:.{digits}g}'):g}" for tick in ticks])
+            digits = 1 - int(np.floor(np.log10(abs(ticks[2] - ticks[0]) / 2)))
+            bar.set_ticks(list(ticks), labels=[f"{round(tick, digits) + 0:g}" for tick in ticks])
             bar.outline.set_linewidth(0.4)
 
 

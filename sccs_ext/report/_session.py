@@ -14,12 +14,15 @@ import numpy
 import pandas
 import scanpy
 import scipy
-import scvelo
 import seaborn
 import session_info
 import sklearn
 
 import sccs_ext
+
+from .._warnings import import_scvelo
+
+scvelo = import_scvelo()
 
 
 def session() -> str:

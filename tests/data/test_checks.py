@@ -1,4 +1,5 @@
 import re
+import warnings
 
 import anndata as ad
 import numpy as np
@@ -85,3 +86,14 @@ def test_a_warning_made_an_error_leaves_nothing(sim):
     with pytest.raises(sccs.FindingWarning):
         sccs.tl.future_fate(sim, **SIMULATED, effective_horizon=1)
     assert "sccs" not in sim.uns
+
+
+def test_a_blanket_filter_does_not_hide_findings(sim, monkeypatch):
+    logged = []
+    monkeypatch.setattr("scanpy.logging.warning", logged.append)
+    with warnings.catch_warnings(action="ignore"):
+        sccs.tl.future_fate(sim, **SIMULATED, effective_horizon=1)
+        assert len(logged) == 1 and logged.pop().startswith("[horizon_short]")
+        warnings.simplefilter("ignore", sccs.FindingWarning)
+        sccs.tl.future_fate(sim, **SIMULATED, effective_horizon=1)
+    assert not logged

@@ -21,13 +21,14 @@ def test_furcation_is_seeded_and_shaped_like_scvelos_graph():
 
 @pytest.mark.parametrize(
     ("course", "backward"),
-    [("forward", (0, 0.1)), ("retrograde", (0.8, 1)), ("turning", (0.2, 0.6)), ("looping", (0.2, 0.6))],
+    [("forward", (0, 0.1)), ("retrograde", (0.65, 1)), ("turning", (0.2, 0.6)), ("looping", (0.2, 0.6))],
 )
 def test_cfa_keeps_the_identity_while_sof_shows_the_direction(course, backward):
     adata = sccs.datasets.furcation(3000, courses={"B": course}, n_vars=0)
     sccs.tl.future_fate(adata, **SIMULATED)
     cells = sccs.get.cells(adata).query("segment == 'B' and anchor != 'B'")
     assert cells["cfa_B"].notna().all() and cells["cfa_B"].mean() > 0.85
+    assert (cells["sof"].mean() < 0) == (course == "retrograde")
     assert backward[0] <= (cells["sof"] < 0).mean() <= backward[1]
     assert ("fate_flux_backward" in set(sccs.get.findings(adata)["code"])) == (course == "retrograde")
 
