@@ -85,15 +85,15 @@ def texts(figure):
     return [text.get_text() for text in figure.findobj(Text) if text.get_text() and text.get_visible()]
 
 
-def whole_study():
+def whole_study(n_obs=800):
     """Every analysis, with labels that markup, spreadsheets and mathtext would misread."""
     import sccs_ext as sccs
 
     adata = sccs.datasets.furcation(
-        800, conditions=["$x$", "_hidden", "<i>"], replicates=3, effect=1, n_vars=20, n_neighbors=15
+        n_obs, conditions=["$x$", "_hidden", "<i>"], replicates=3, effect=1, n_vars=20, n_neighbors=15
     )
     rng, fates = np.random.default_rng(0), dict(zip(AWKWARD, "ABC", strict=True))
-    adata.obs["days"], adata.obs["seen"] = rng.exponential(size=800), rng.choice(AWKWARD, 800)
+    adata.obs["days"], adata.obs["seen"] = rng.exponential(size=n_obs), rng.choice(AWKWARD, n_obs)
     sccs.tl.future_fate(adata, "Root", fates)
     sccs.tl.instantaneous(adata, "Root", fates)
     sccs.tl.sensitivity(adata, horizons=[16, 64], anchor_quantiles=[0.8, 0.9])

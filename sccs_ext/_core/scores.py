@@ -52,7 +52,8 @@ def solve_for_scores(
 ) -> Solution:
     """Solve to a looser `tolerance`, for repeated work, but more tightly where a small DFR would blur CFA."""
     solution = solve(walk, outcome, n_outcomes, horizon, tolerance=tolerance, guess=guess)
-    smallest = row_sums(solution.probability[outcome < 0, :n_fates]).min(initial=1)
+    moving = (outcome < 0) & (walk.leave > 0)[walk.place]  # the others are exact
+    smallest = row_sums(solution.probability[:, :n_fates]).min(initial=1, where=moving)
     needed = max(_CFA_ERROR * smallest, TOLERANCE)
     if solution.error_bound <= needed:
         return solution
@@ -78,13 +79,13 @@ def scale_ordering(ordering: np.ndarray, selected: np.ndarray, scale: str) -> np
 
 def mean_step(walk: Walk, position: np.ndarray, selected: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Coverage, and the expected change of each column in a step that stays among the selected cells."""
-    inside = position[selected] - position[selected].mean(axis=0)
+    inside = position[selected] - defined_mean(position[selected])
     values = np.zeros((len(position), position.shape[1] + 1))
     values[selected, 0], values[selected, 1:] = 1, inside
     moved = walk.step(values, selected)
     change = moved[:, 1:] / np.where(moved[:, :1] > 0, moved[:, :1], np.nan) - inside
     # Among ties the true change is zero, and round-off must not give it a sign.
-    change[np.abs(change) < ROUND_OFF * np.abs(inside).max(axis=0)] = 0
+    change[np.abs(change) < ROUND_OFF * np.abs(inside).max(axis=0, initial=0)] = 0
     coverage, step = np.full(len(position), np.nan), np.full(position.shape, np.nan)
     coverage[selected], step[selected] = np.where(moved[:, 0] > 1 - ROUND_OFF, 1, moved[:, 0]), change
     return coverage, step

@@ -11,9 +11,9 @@ import pandas as pd
 
 from .._core.graph import Graph
 from .._core.scores import STATUSES
+from .cell_sets import read_cells
 from .columns import as_list, categories, locate
 from .findings import Missing, Refusal, listed, suggestion
-from .furcation import read_cells
 from .graph import find_graph
 from .metrics import FUTURE, INSTANT, SHARE, Metric, metrics_of, parse_metric
 from .palette import label_colors

@@ -32,6 +32,8 @@ def read_gene_sets(gene_sets: GeneSets, genes: Iterable[str], findings: Findings
         raw = _from_gmt(Path(gene_sets).expanduser(), set(spellings))
     sets = {str(name): {str(gene).strip() for gene in members} for name, members in raw.items()}
     symbols = set().union(*sets.values())
+    if not symbols:
+        raise Refusal("gene_sets_invalid", "The gene sets are empty. Check the file, mapping or table.")
     match = {s: s if s in genes else folded[s.casefold()] for s in symbols if s in genes or s.casefold() in folded}
     if not match:
         raise Refusal(

@@ -43,6 +43,13 @@ def read_graph(adata: AnnData, transition: Any, vkey: str, labels: np.ndarray | 
                 f"Without obs['{vkey}_self_transition'] or the neighbour graph that it was built on, nothing proves "
                 f"that {source} is in the order of these cells. If any were moved, run `scv.tl.velocity_graph` again.",
             )
+    elif graph.cosines and staleness.mismatched_cells(adata, graph, vkey):
+        findings.add(
+            "graph_subset",
+            "info",
+            f"{source} disagrees with obs['{vkey}_self_transition'], so cells were probably removed after it was "
+            "computed. Paths through them are lost; run `scv.tl.velocity_graph` again to restore the edges.",
+        )
     elif source.slot != "obsp" and labels is not None and (evidence := staleness.ignores_labels(graph, labels)):
         findings.add(
             "graph_unverified", "warning", f"In {source}, {evidence}. Check that it is in the order of these cells."

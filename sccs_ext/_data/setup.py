@@ -17,8 +17,9 @@ from .._core.star import centre_line
 from .._core.transition import build_walk
 from .._core.walk import Walk
 from . import checks
+from .cell_sets import read_given_anchors
 from .findings import Findings
-from .furcation import Fates, Furcation, Labels, read_furcation, read_given_anchors
+from .furcation import Fates, Furcation, Labels, read_furcation
 from .graph import Source, read_graph
 from .ordering import Ordering, read_ordering
 

@@ -70,10 +70,12 @@ def written_columns(adata: AnnData) -> set[str]:
     return {name for _, record in records(adata) for name in record["ledger"]["key"][record["ledger"]["slot"] == "obs"]}
 
 
-def check_name(name: str, role: str = "key_added") -> None:
-    """Refuse a key that h5ad or zarr could not store."""
+def check_name(name: str) -> None:
+    """Refuse a key that h5ad or zarr could not store, or that would overwrite a graph."""
     if not isinstance(name, str) or not name or _UNSAFE.search(name):
-        raise Refusal("argument_invalid", f"`{role}` must be a plain name such as 'sccs', not {name!r}.")
+        raise Refusal("argument_invalid", f"`key_added` must be a plain name such as 'sccs', not {name!r}.")
+    if name in ("distances", "connectivities", "velocity") or name.endswith(("_graph", "_graph_neg")):
+        raise Refusal("argument_invalid", f"The name {name!r} is scanpy's or scVelo's. Choose another `key_added`.")
 
 
 def check_writable(adata: AnnData, copy: bool = False) -> None:

@@ -162,7 +162,8 @@ def _tip_texts(fit: Fit, tips: np.ndarray) -> list[str]:
     few, word = len(fit.fates) <= 5, METRICS[fit.share].short
     # A small share is not rounded to a zero, which would read as "never".
     values = [
-        "n/a" if np.isnan(v) else "<0.01" if 0 < v < 0.005 else ">0.99" if 0.995 <= v < 1 else f"{v:.2f}" for v in tips
+        "n/a" if np.isnan(v) else "<0.01" if v < 0.005 and v != 0 else ">0.99" if v >= 0.995 and v != 1 else f"{v:.2f}"
+        for v in tips
     ]
     names = [textwrap.fill(name, 24) if few and len(name) > 24 else name for name in fit.fates]
     return [f"{name}{chr(10) if few else '  '}{word} {value}" for name, value in zip(names, values, strict=True)]

@@ -7,7 +7,7 @@ from .._core.arguments import check_number
 from .._core.solver import check_size
 from .._data import log, store
 from .._data.columns import categories
-from .._data.findings import Findings, Refusal
+from .._data.findings import Findings
 from .._data.graph import read_graph
 
 if TYPE_CHECKING:
@@ -53,8 +53,6 @@ def transition_matrix(
     """
     scale = check_number("scale", scale, low=0, high=500, open=True)
     store.check_name(key_added)
-    if key_added in ("distances", "connectivities", f"{vkey}_graph", f"{vkey}_graph_neg"):
-        raise Refusal("argument_invalid", f"obsp[{key_added!r}] is scanpy's or scVelo's. Choose another `key_added`.")
     start, findings = log.info("computing the transition matrix"), Findings()
     labels = next((categories(adata.obs[name]).codes for name in _USUAL_LABELS if name in adata.obs), None)
     graph = read_graph(adata, None, vkey, labels, findings).graph

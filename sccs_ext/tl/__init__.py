@@ -11,7 +11,8 @@ from ._future_fate import future_fate
 from ._instantaneous import instantaneous
 from ._sensitivity import sensitivity
 from ._state_assignment import state_assignment
-from ._veloviz import veloviz, veloviz_sweep
+from ._veloviz import veloviz
+from ._veloviz_sweep import veloviz_sweep
 
 __all__ = [
     "calibration",

@@ -123,6 +123,9 @@ def test_in_obsp_under_another_vkey(sim, normal, refused):
     refused(sim, "graph_missing", "`vkey=` 'dyn'")
     refused(sim, "graph_invalid", "cosines", transition="dyn_graph")
     normal(sim, vkey="dyn")
+    sim.obs["dyn_self_transition"] = sim.obs["velocity_self_transition"]
+    assert "graph_subset" not in set(sccs.pp.preflight(shuffled(sim), **SIMULATED, vkey="dyn").table["code"])
+    assert "graph_subset" in set(sccs.pp.preflight(sim[50:], **SIMULATED, vkey="dyn").table["code"])
 
 
 def test_a_new_graph_in_uns_wins_over_an_old_one_in_obsp(sim, normal):

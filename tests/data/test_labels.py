@@ -43,8 +43,9 @@ def test_unused_categories(sim, normal, refused):
 
 
 def test_columns_that_disagree(sim, normal, refused):
-    sim.obs["same"] = sim.obs["clusters"].astype(str)
+    sim.obs["same"], sim.obs["lists"] = sim.obs["clusters"].astype(str), [["A"]] * 900
     normal(sim)
+    del sim.obs["lists"]
     sim.obs["other"] = np.roll(sim.obs["same"].to_numpy(), 1)
     refused(sim, "groupby_ambiguous", "'clusters', 'same', 'other'")
     normal(sim, groupby="clusters")

@@ -169,7 +169,7 @@ def test_gmt_as_people_save_it(fit, tmp_path, content):
         (GMT.replace("\tna", "").encode(), "second field"),
         ((GMT + "first\tna\tgene9\n").encode(), "Line 3 .* again"),
         (b"set\tna\tENSG01\tENSG02\n", "even ignoring case"),
-        (b"", "even ignoring case"),
+        (b"", "are empty"),
     ],
 )
 def test_gmt_refusals(fit, tmp_path, content, match):

@@ -1,0 +1,77 @@
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import fields, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .._core.arguments import check_choice
+from .._core.parallel import run_tasks
+from .._core.veloviz import Settings, embed
+from .._data import log, store
+from .._data.columns import as_list
+from .._data.states import read_states
+
+if TYPE_CHECKING:
+    from anndata import AnnData
+
+_SWEPT = (
+    "n_neighbors",
+    "distance_weight",
+    "distance_threshold",
+    "similarity_threshold",
+    "distance_metric",
+    "similarity_metric",
+)
+
+
+def veloviz_sweep(
+    adata: AnnData,
+    parameter: str,
+    values: Sequence[Any],
+    *,
+    n_jobs: int | None = None,
+    key: str = "veloviz",
+    copy: bool = False,
+) -> AnnData | None:
+    """Lay the cells out again for several values of one parameter, with all else as in :func:`veloviz`.
+
+    Parameters
+    ----------
+    adata
+        Data after :func:`veloviz`.
+    parameter
+        ``"n_neighbors"``, ``"distance_weight"``, ``"distance_threshold"``, ``"similarity_threshold"``,
+        or either metric.
+    values
+        Up to 16 values. One that removes every edge gives NaN throughout.
+    n_jobs
+        Number of joblib workers. No result depends on it. igraph holds the GIL, so choose a backend of processes.
+    key
+        The ``key_added`` of :func:`veloviz`.
+    copy
+        Write to a copy and return it.
+
+    Returns
+    -------
+    AnnData or None
+        Sets ``obsm["veloviz_sweep"]``, with two columns for each value, for :func:`~sccs_ext.pl.veloviz_sweep`.
+    """
+    check_choice("parameter", parameter, _SWEPT)
+    params, values = store.plain(store.read_record(adata, key, ("veloviz",))["params"]), as_list(values)
+    if not 1 <= len(values) <= 16:
+        raise ValueError(f"A sweep takes from 1 to 16 values, not {len(values)}.")
+    base = Settings(**{field.name: params.get(field.name) for field in fields(Settings)})
+    variants = [replace(base, **{parameter: value}) for value in values]
+    for settings in variants:
+        settings.check(adata.n_obs)
+    start = log.info(f"sweeping {parameter}")
+    now, later, _ = read_states(adata, *map(params.get, ("current", "projected", "vkey", "time_step", "n_pcs")))
+    tasks = [(now, later, settings, params["seed"]) for settings in variants]
+    layouts, edges = zip(*((xy, graph.nnz) for graph, xy, _ in run_tasks(embed, tasks, n_jobs, "Sweep")), strict=True)
+    output = store.Output(key, "veloviz_sweep")
+    output.put("obsm", f"{key}_sweep", np.hstack(layouts))
+    result = output.commit(adata, {"params": {"parameter": parameter, "values": values}, "n_edges": edges}, copy=copy)
+    log.finished(start, f"obsm['{key}_sweep']")
+    return result
