@@ -39,8 +39,7 @@ def bicgstab(
 
 def _ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
     """A column that has converged or broken down stands still."""
-    with np.errstate(all="ignore"):
-        return np.nan_to_num(top / bottom, nan=0, posinf=0, neginf=0)
+    return np.divide(top, bottom, out=np.zeros(len(top)), where=np.abs(bottom) > 1e-150 * np.abs(top))
 
 
 @kernel

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from .columns import as_list, categories, column, locate, text
+from .columns import as_list, categories, column, locate, numbers, text
 from .findings import Missing, Refusal, listed, suggestion
 from .store import written_columns
 
@@ -74,9 +74,11 @@ def read_furcation(adata: AnnData, root: Labels, fates: Fates, groupby: str | No
 def _label_columns(adata: AnnData) -> dict[str, pd.Categorical]:
     ours, found = written_columns(adata), {}
     for name, values in adata.obs.items():
-        if name in ours or not isinstance(name, str) or not all(map(pd.api.types.is_hashable, values.iloc[:1000])):
+        if name in ours or not isinstance(name, str):
             continue
-        if values.dtype.kind == "f" and (values.iloc[:1000] % 1 > 0).any():
+        if values.dtype == object and not all(map(pd.api.types.is_hashable, values.iloc[:1000])):
+            continue
+        if values.dtype.kind == "f" and (np.modf(numbers(values, name)[:1000])[0] > 0).any():
             continue
         if isinstance(values.dtype, pd.CategoricalDtype) or values.nunique() <= _MAX_LABELS:
             found[name] = categories(values)

@@ -187,8 +187,11 @@ def storable(value: Any) -> Any:
     if isinstance(value, Mapping):
         return {key: storable(item) for key, item in value.items() if item is not None}
     if isinstance(value, pd.DataFrame):
-        table = value.reset_index(drop=True)
-        return table.astype({name: object for name in table if table[name].dtype.kind not in "biuf"})
+        columns = {name: column.to_numpy() for name, column in value.items()}
+        # Text is kept as objects, which every supported anndata can write.
+        return pd.DataFrame(
+            {name: pd.Series(values, dtype=values.dtype, copy=True) for name, values in columns.items()}
+        )
     if isinstance(value, list | tuple):
         array = np.asarray(value)
         return array.astype(object) if array.dtype.kind == "U" else array
