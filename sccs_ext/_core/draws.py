@@ -10,7 +10,8 @@ from scipy import stats
 from .anchors import choose_anchors
 from .graph import Graph
 from .scores import defined_mean, fate_scores, normalised_entropy, solve_for_scores
-from .solver import Solution, row_sums
+from .solver import Solution
+from .sweeps import row_sums
 from .threads import kernel
 from .transition import build_walk
 from .walk import Walk

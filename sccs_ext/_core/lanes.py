@@ -7,22 +7,34 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
 LANES = 4
+_LINE = 64  # bytes
 _UNROLL = 4  # independent sums, so that one addition need not wait for the one before
-_AHEAD = 512  # edges; the gathers leave the processor too busy to fetch the row's own arrays in time
+# The processor looks too few edges ahead to hide a wait for main memory, so memory is asked for this many edges early.
+_ROWS_AHEAD = 768
+_VALUES_AHEAD = 96
+_CACHED_VALUES = 500_000  # fewer than this stay in the cache, and asking for them only costs time
 
 
-def _prefetch(builder: Any, address: Any) -> None:
-    """Ask for memory that will be read soon. An address past an array's end is harmless."""
+def table(rows: int, columns: int) -> np.ndarray:
+    """Zeros for `row_product` to read: padded to whole groups of lanes, none of which straddles two cache lines."""
+    size = rows * -(-columns // LANES) * LANES
+    space = np.zeros(size + _LINE // 8)
+    return space[-space.ctypes.data % _LINE // 8 :][:size].reshape(rows, -1)
+
+
+def _prefetch(builder: Any, address: Any, *, keep: bool = True) -> None:
+    """Ask for memory that will be read soon, and say whether to `keep` it cached. Any address is harmless."""
     byte, short = ir.IntType(8).as_pointer(), ir.IntType(32)
     kind = ir.FunctionType(ir.VoidType(), [byte, short, short, short])
     function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-    builder.call(function, [builder.bitcast(address, byte), short(0), short(3), short(1)])
+    builder.call(function, [builder.bitcast(address, byte), short(0), short(3 if keep else 0), short(1)])
 
 
 @intrinsic
@@ -45,29 +57,46 @@ def row_product(_: Any, indices: Any, weights: Any, values: Any, first: Any, las
     result = types.UniTuple(types.float64, LANES)
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        index, weight, table = (context.make_array(signature.args[k])(context, builder, args[k]) for k in range(3))
+        index, weight, value = (context.make_array(signature.args[k])(context, builder, args[k]) for k in range(3))
         start, stop, column = args[3:]
         vector, long, short = ir.VectorType(ir.DoubleType(), LANES), ir.IntType(64), ir.IntType(32)
-        origin, width = builder.gep(table.data, [column]), builder.extract_value(table.shape, 1)
+        origin, width = builder.gep(value.data, [column]), builder.extract_value(value.shape, 1)
         sums = [cgutils.alloca_once(builder, vector) for _ in range(_UNROLL)]
         for total in sums:
             builder.store(vector(None), total)
 
-        def add(total: Any, edge: Any) -> None:
+        def neighbour(edge: Any) -> Any:
             row = builder.zext(builder.load(builder.gep(index.data, [edge])), long)
-            address = builder.bitcast(builder.gep(origin, [builder.mul(row, width)]), vector.as_pointer())
+            return builder.gep(origin, [builder.mul(row, width)])
+
+        def add(total: Any, edge: Any) -> None:
+            address = builder.bitcast(neighbour(edge), vector.as_pointer())
             scalar, spread = builder.load(builder.gep(weight.data, [edge])), vector(None)
             for k in range(LANES):
                 spread = builder.insert_element(spread, scalar, short(k))
             term = builder.fmul(spread, builder.load(address, align=8, typ=vector), flags=["contract"])
             builder.store(builder.fadd(builder.load(total), term, flags=["contract"]), total)
 
+        def add_groups(*, look_ahead: bool) -> None:
+            with cgutils.for_range_slice(builder, start, tail, long(_UNROLL)) as (edge, _):
+                # The edges are read once, and on a large graph they must not push the values out of the cache.
+                leads = (3 * _VALUES_AHEAD, 2 * _VALUES_AHEAD) if look_ahead else (_ROWS_AHEAD, _ROWS_AHEAD)
+                for stream, lead in zip((index, weight), leads, strict=True):
+                    _prefetch(builder, builder.gep(stream.data, [builder.add(edge, long(lead))]), keep=not look_ahead)
+                for k, total in enumerate(sums):
+                    if look_ahead:
+                        _prefetch(builder, neighbour(builder.add(edge, long(_VALUES_AHEAD + k))))
+                    add(total, builder.add(edge, long(k)))
+
         tail = builder.sub(stop, builder.urem(builder.sub(stop, start), long(_UNROLL)))
-        with cgutils.for_range_slice(builder, start, tail, long(_UNROLL)) as (edge, _):
-            for stream in (index, weight):
-                _prefetch(builder, builder.gep(stream.data, [builder.add(edge, long(_AHEAD))]))
-            for k, total in enumerate(sums):
-                add(total, builder.add(edge, long(k)))
+        # Looking ahead reads an index, so the last rows must not.
+        room = builder.icmp_signed("<=", builder.add(stop, long(_VALUES_AHEAD)), index.nitems)
+        large = builder.icmp_signed(">", value.nitems, long(_CACHED_VALUES))
+        with builder.if_else(builder.and_(room, large)) as (far, near):
+            with far:
+                add_groups(look_ahead=True)
+            with near:
+                add_groups(look_ahead=False)
         with cgutils.for_range_slice(builder, tail, stop, long(1)) as (edge, _):
             add(sums[0], edge)
         whole = builder.load(sums[0])

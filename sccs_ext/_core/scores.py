@@ -6,7 +6,8 @@ import numpy as np
 from scipy.special import entr
 from scipy.stats import rankdata
 
-from .solver import TOLERANCE, Solution, row_sums, solve
+from .solver import TOLERANCE, Solution, solve
+from .sweeps import row_sums
 from .walk import Walk
 
 STATUSES = ("committed", "ambiguous", "low_reach", "unresolved")

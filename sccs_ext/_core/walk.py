@@ -8,7 +8,7 @@ import numpy as np
 from numba import uint64
 from scipy import sparse
 
-from .lanes import LANES, row_product
+from .lanes import LANES, row_product, table
 from .threads import Block, kernel, row_blocks, run_blocks, thread_count
 
 # A sweep carries news across one slab only, so each further slab costs the solver about one more pass.
@@ -64,7 +64,7 @@ class Walk:
 
     def arrange(self, values: np.ndarray) -> np.ndarray:
         """Bring columns of values into the walk's numbering, padded to whole groups of lanes."""
-        arranged = np.zeros((self.n_states, -(-values.shape[1] // LANES) * LANES))
+        arranged = table(self.n_states, values.shape[1])
         arranged[:, : values.shape[1]] = values.take(self.order, axis=0)
         return arranged
 
@@ -72,7 +72,8 @@ class Walk:
         """``(P @ values)[rows]``, for a Boolean mask `rows`."""
         arranged, gain = self.arrange(values), rows[self.order].astype(float)
         if self.tilt is not None:
-            arranged, gain = arranged * self.tilt[1][:, None], gain * self.tilt[0]
+            arranged *= self.tilt[1][:, None]
+            gain *= self.tilt[0]
         result = self._product(arranged, gain)
         picked = self.place[rows]
         return result.take(picked, axis=0)[:, : values.shape[1]] + self.stay[picked, None] * values[rows]
