@@ -97,7 +97,8 @@ def _gather(
 ) -> None:
     for row in range(start, stop):
         i, soon = order[row], order[min(row + 2, stop - 1)]
-        for line in range(indptr[soon], indptr[soon + 1], 16):  # rows lie anywhere in the user's matrix
+        prefetch(indptr, order[min(row + 4, stop - 1)])  # rows lie anywhere in the user's matrix
+        for line in range(indptr[soon], indptr[soon + 1], 16):
             prefetch(indices, line)
             prefetch(data, line)
         first, count, to = uint64(indptr[i]), uint64(indptr[i + 1] - indptr[i]), uint64(cursor[row])
