@@ -60,7 +60,8 @@ def genes():
 
 def star():
     adata = sccs.datasets.furcation(1_000_000, fates=4, n_vars=0, n_neighbors=6)
-    sccs.tl.future_fate(adata, **common.SIMULATED)
+    with common.quiet():
+        sccs.tl.future_fate(adata, **common.SIMULATED)
     elapsed = seconds(lambda: sccs.pl.star(adata, return_fig=True).savefig(io.BytesIO(), format="pdf", dpi=300), 2)
     print(f"\nDrawing and saving the star of 1,000,000 cells: {elapsed:.1f} s")
 

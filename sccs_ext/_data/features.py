@@ -57,7 +57,12 @@ def read_features(
 
 def read_feature(source: Fit | AnnData, name: str) -> Feature:
     """One feature, for a plot that has one panel."""
-    feature, *more = read_features(source, name)
+    return only_feature(read_features(source, name), name)
+
+
+def only_feature(features: list[Feature], name: str | None) -> Feature:
+    """The one feature that `name` gave; several are refused."""
+    feature, *more = features
     if more:
         raise Missing("feature_unknown", f"This plot takes one colour, and {name!r} is several. Try {feature.name!r}.")
     return feature

@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
 from .. import get
-from .._data.features import Feature, read_features
+from .._data.features import Feature, only_feature, read_features
 from .._data.fit import Fit
 from ._figure import MUTED, Where, legend, panels, plot
 from ._points import cell_scatter, paint, sample, scatter
@@ -49,13 +49,14 @@ def veloviz(
     """
     xy, features = get.veloviz(adata, key=key)[["x", "y"]].to_numpy(), _features(adata, color, fit_key)
     axes = panels(len(features), ax, (4.6, 3.6), 3)
-    for panel, feature in zip(axes, features, strict=True):
-        if edges:
-            graph = adata.obsp[key].tocoo()
-            drawn = sample(np.ones(graph.nnz, bool), _MAX_EDGES)
-            lines: Any = np.stack([xy[graph.row[drawn]], xy[graph.col[drawn]]], axis=1)
-            alpha = float(np.clip(600 / max(len(drawn), 1), 0.04, 0.6))
+    if edges:
+        graph = adata.obsp[key].tocoo()
+        drawn = sample(np.ones(graph.nnz, bool), _MAX_EDGES)
+        lines: Any = np.stack([xy[graph.row[drawn]], xy[graph.col[drawn]]], axis=1)
+        alpha = float(np.clip(600 / max(len(drawn), 1), 0.04, 0.6))
+        for panel in axes:
             panel.add_collection(LineCollection(lines, colors=MUTED, lw=0.3, alpha=alpha, rasterized=True, zorder=1))
+    for panel, feature in zip(axes, features, strict=True):
         cell_scatter([panel], ax, xy, np.ones(adata.n_obs, bool), feature)
         _bare(panel, feature.title or "VeloViz")
     return axes
@@ -84,9 +85,7 @@ def veloviz_sweep(
         The fit whose metrics `color` may name.
     """
     table, everyone = get.veloviz_sweep(adata, key=key), np.ones(adata.n_obs, bool)
-    feature, *more = _features(adata, color, fit_key)
-    if more:
-        raise ValueError(f"A sweep takes one colour, and {color!r} is several. Try {feature.name!r}.")
+    feature = only_feature(_features(adata, color, fit_key), color)
     colors, axes = paint(feature, everyone), panels(len(table) // adata.n_obs, ax, (2.7, 2.8))
     for place, panel in enumerate(axes):
         rows = table.iloc[place * adata.n_obs : (place + 1) * adata.n_obs]

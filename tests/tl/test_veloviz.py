@@ -106,8 +106,14 @@ def test_sweep_and_plots(tmp_path):
     sweep = sccs.get.veloviz_sweep(adata)
     assert np.array_equal(sweep.query("value == 1")[["x", "y"]], adata.obsm["X_veloviz"])
     assert "distance_threshold = 0\n0 edges, 0 cells" in texts(sccs.pl.veloviz_sweep(adata, "angle", return_fig=True))
-    edges, points = sccs.pl.veloviz(adata, edges=True, show=False).collections
-    assert len(edges.get_segments()) == adata.obsp["veloviz"].nnz
-    assert sorted(map(tuple, points.get_offsets().data)) == sorted(map(tuple, adata.obsm["X_veloviz"]))
+    with pytest.raises(ValueError, match="takes one colour"):
+        sccs.pl.veloviz_sweep(adata, ["angle", "angle"])
+    for panel in (
+        sccs.pl.veloviz(adata, edges=True, show=False),
+        *sccs.pl.veloviz(adata, ["angle", "angle"], edges=True, show=False),
+    ):
+        edges, points = panel.collections
+        assert len(edges.get_segments()) == adata.obsp["veloviz"].nnz
+        assert sorted(map(tuple, points.get_offsets().data)) == sorted(map(tuple, adata.obsm["X_veloviz"]))
     sccs.tl.veloviz(adata)
     assert "veloviz_sweep" not in adata.obsm
