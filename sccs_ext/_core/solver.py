@@ -107,7 +107,7 @@ def solve(
                 )
             goal = max(tolerance / best.amplification - system.rounding, system.rounding) / 1.1
             x, residual, reached = best.before.copy(), best.after - best.before, False
-            if system.hard:
+            if system.route is not None:
                 system.search(x, residual)
                 residual *= -1
             for size in islice(bicgstab(system.search, x, residual, seed=system.passes), length):
@@ -118,7 +118,7 @@ def solve(
             del residual
             trial = system.verify(x)
             if not (reached and trial.change < best.change / 2):
-                if not system.hard:
+                if system.route is None:
                     system.follow_the_flow()
                     if (direct := solve_if_thin(walk, system.gain, system.fixed)) is not None:
                         method, trial = "sparse LU", system.verify(direct)

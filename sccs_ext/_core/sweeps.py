@@ -37,8 +37,9 @@ class System:
     """The equations for one set of anchors and one horizon, in the walk's numbering."""
 
     def __init__(self, walk: Walk, outcome: np.ndarray, n_outcomes: int, horizon: float) -> None:
-        self.walk, self.horizon, self.passes, self.hard = walk, horizon, 0, False
-        self.rows = self.route = np.arange(walk.n_states)
+        self.walk, self.horizon, self.passes = walk, horizon, 0
+        self.rows = np.arange(walk.n_states)
+        self.route: np.ndarray | None = None
         self.fixed = walk.arrange(outcome[:, None] == np.arange(n_outcomes))
         self.gain = np.where(outcome[walk.order] < 0, horizon / (1 + horizon * walk.leave), 0)
         # The most that rounding can add to a residual, in a row's sum and in its normalisation.
@@ -52,8 +53,8 @@ class System:
     def follow_the_flow(self) -> None:
         """For a hard graph: from now on search along the likeliest paths and back, on one thread."""
         order = flow_order(self.walk.moves(), self.gain == 0)
-        self.route, self.hard = np.concatenate([order, order[::-1]]), True
-        self.copies[0, len(order)] = table(*self.fixed.shape)
+        self.route = np.concatenate([order, order[::-1]])
+        self.copies[0, len(order)] = self.copies[self.walk.slabs[0]]  # the slabs rest while the route is swept
 
     def search(self, x: np.ndarray, out: np.ndarray) -> None:
         """Set `out` to `x` minus its sweep. This is the operator whose equations the accelerator solves."""
@@ -73,17 +74,17 @@ class System:
         return Proof(x, after, change, (self.horizon + 1) * share, crude * share)
 
     def _sweep(self, x: np.ndarray, out: np.ndarray, *, proving: bool) -> None:
-        walk, routed = self.walk, self.hard and not proving
-        self.passes += 2 if routed else 1
+        walk, route = self.walk, None if proving else self.route
+        self.passes += 1 if route is None else 2
 
         def work(start: int, stop: int) -> None:
             copy = self.copies[start, stop]
             _load(x, self.units, copy)
-            rows = (0, len(self.route), self.route) if routed else (start, stop, self.rows)
+            rows = (start, stop, self.rows) if route is None else (0, len(route), route)
             multiply(*rows, walk.indptr, walk.indices, walk.weights, self.factor, copy, copy)
             _unload(start, stop, copy, self.units, x, not proving, out)
 
-        run_blocks(work, [(0, len(x))] if routed else walk.slabs)
+        run_blocks(work, walk.slabs if route is None else [(0, len(x))])
 
 
 @kernel
