@@ -15,10 +15,10 @@ from scipy import sparse, stats
 from scipy.spatial import KDTree
 
 import sccs_ext as sccs
-from sccs_ext._core.graph import weight_graph
-from sccs_ext._core.scores import fate_scores
-from sccs_ext._core.solver import solve
-from sccs_ext._core.transition import build_walk
+from sccs_ext._core.fate.scores import fate_scores
+from sccs_ext._core.markov.graph import weight_graph
+from sccs_ext._core.markov.solver.absorption import solve
+from sccs_ext._core.markov.transition import build_walk
 
 NAMES = {"root": "Root", "fates": ["A", "B", "C"]}
 NULL_RUNS, EFFECT_RUNS, SLOW_RUNS = 500, 100, 30

@@ -11,8 +11,8 @@ from common import header, row, seconds
 from scipy.spatial.distance import cdist
 
 import sccs_ext as sccs
-from sccs_ext._core.veloviz import Settings, veloviz_graph
-from sccs_ext._data.states import read_states
+from sccs_ext._core.veloviz.graph import Settings, veloviz_graph
+from sccs_ext._data.inputs.veloviz_states import read_states
 
 RNG = np.random.default_rng(0)
 

@@ -10,7 +10,7 @@ from .report import report
 
 if TYPE_CHECKING:
     from . import datasets, get, pl, pp, tl
-    from ._core.outcomes import solve_discounted_outcomes
+    from ._core.markov.outcomes import solve_discounted_outcomes
 
 __all__ = ["FindingWarning", "datasets", "get", "pl", "pp", "report", "solve_discounted_outcomes", "tl"]
 
@@ -20,7 +20,7 @@ def __getattr__(name: str) -> Any:
     if name in {"datasets", "get", "pl", "pp", "tl"}:
         return import_module(f".{name}", __name__)
     if name == "solve_discounted_outcomes":
-        return import_module("._core.outcomes", __name__).solve_discounted_outcomes
+        return import_module("._core.markov.outcomes", __name__).solve_discounted_outcomes
     if name == "__version__":
         return import_module("importlib.metadata").version("sccs-ext")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

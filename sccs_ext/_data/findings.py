@@ -9,8 +9,8 @@ from typing import Any, Literal, TypeVar
 
 import pandas as pd
 
-from .._warnings import FindingWarning
-from . import log
+from sccs_ext._utils import log
+from sccs_ext._warnings import FindingWarning
 
 T = TypeVar("T")
 Level = Literal["ok", "info", "warning", "error"]

@@ -9,19 +9,19 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .._core.anchors import choose_anchors
-from .._core.arguments import check_choice, check_count, check_number
-from .._core.scores import ORDERING_SCALES, mean_step, scale_ordering
-from .._core.solver import check_size
-from .._core.star import centre_line
-from .._core.transition import build_walk
-from .._core.walk import Walk
-from . import checks
-from .cell_sets import read_given_anchors
-from .findings import Findings
-from .furcation import Fates, Furcation, Labels, read_furcation
-from .graph import Source, read_graph
-from .ordering import Ordering, read_ordering
+from sccs_ext._core.fate.anchors import choose_anchors
+from sccs_ext._core.fate.scores import ORDERING_SCALES, mean_step, scale_ordering
+from sccs_ext._core.fate.star import centre_line
+from sccs_ext._core.markov.solver.absorption import check_size
+from sccs_ext._core.markov.transition import build_walk
+from sccs_ext._core.markov.walk import Walk
+from sccs_ext._data.checks import fit as fit_checks
+from sccs_ext._data.findings import Findings
+from sccs_ext._data.inputs.cell_sets import read_given_anchors
+from sccs_ext._data.inputs.furcation import Fates, Furcation, Labels, read_furcation
+from sccs_ext._data.inputs.graph import Source, read_graph
+from sccs_ext._data.inputs.ordering import Ordering, read_ordering
+from sccs_ext._utils.arguments import check_choice, check_count, check_number
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -78,7 +78,7 @@ def prepare(adata: AnnData, request: Request, findings: Findings) -> Setup | Non
     source = findings.attempt("graph_invalid", read_graph, adata, request.transition, request.vkey, labels, findings)
     if furcation is None:
         return None
-    checks.group_sizes(furcation, findings)
+    fit_checks.group_sizes(furcation, findings)
     chosen = findings.attempt(
         "anchors_invalid", read_given_anchors, adata, furcation, request.anchors, request.competing
     )
@@ -107,6 +107,6 @@ def prepare(adata: AnnData, request: Request, findings: Findings) -> Setup | Non
     star = centre_line(furcation.segment, ordering.values)
     coverage, step = mean_step(walk, np.column_stack([scaled, star]), selected)
     setup = Setup(furcation, source, ordering, outcomes, given, walk, scaled, coverage, step[:, 0], star, step[:, 1:])
-    for check in (checks.rows, checks.flux, checks.coverage):
+    for check in (fit_checks.rows, fit_checks.flux, fit_checks.coverage):
         check(setup, findings)
     return setup

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .._core.arguments import Seed, check_count, check_number
+from sccs_ext._utils.arguments import Seed, check_count, check_number
 
 _TURN = 0.3  # radians from the present to the projected state
 

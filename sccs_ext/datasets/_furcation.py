@@ -9,8 +9,9 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .._core.arguments import Seed, check_choice, check_count, check_number
-from .._core.transition import self_cosines
+from sccs_ext._core.markov.transition import self_cosines
+from sccs_ext._utils.arguments import Seed, check_choice, check_count, check_number
+
 from ._courses import COURSES
 from ._graph import cosine_graphs, neighbour_graph
 

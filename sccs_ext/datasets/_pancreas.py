@@ -5,7 +5,7 @@ from pathlib import Path
 
 from anndata import AnnData, read_h5ad
 
-from .._warnings import import_scvelo
+from sccs_ext._warnings import import_scvelo
 
 
 def pancreas(path: str | os.PathLike[str] | None = None) -> AnnData:

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from .._data.findings import Missing, listed
-from .._data.fit import Fit
+from sccs_ext._data.findings import Missing, listed
+from sccs_ext._data.results.fit import Fit
 
 if TYPE_CHECKING:
     from anndata import AnnData

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from .._core.arguments import check_count, check_number
-from .._core.bins import quantile_bins, weighted_means
-from .._core.star import arm_position, outward
-from .._data.findings import Refusal
-from .._data.fit import Fit
-from .._warnings import import_scvelo
+from sccs_ext._core.fate.star import arm_position, outward
+from sccs_ext._core.statistics.bins import quantile_bins, weighted_means
+from sccs_ext._data.findings import Refusal
+from sccs_ext._data.results.fit import Fit
+from sccs_ext._utils.arguments import check_count, check_number
+from sccs_ext._warnings import import_scvelo
 
 if TYPE_CHECKING:
     from anndata import AnnData

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from .._data.columns import groups
-from .._data.fit import Fit
-from .._data.metrics import FLUX, FUTURE, metrics_of
-from .._data.store import plain
+from sccs_ext._data.inputs.columns import groups
+from sccs_ext._data.results.fit import Fit
+from sccs_ext._data.results.metrics import FLUX, FUTURE, metrics_of
+from sccs_ext._data.results.store import plain
 
 if TYPE_CHECKING:
     from anndata import AnnData

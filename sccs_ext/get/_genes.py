@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from .._data.fit import Fit
+from sccs_ext._data.results.fit import Fit
 
 if TYPE_CHECKING:
     from anndata import AnnData

@@ -8,15 +8,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from .._core.arguments import check_count
-from .._core.bins import quantile_bins, weighted_means
-from .._core.scores import STATUSES
-from .._core.star import arm_position, corners
-from .._data.columns import groups
-from .._data.features import read_features
-from .._data.findings import Refusal
-from .._data.fit import Fit
-from .._data.metrics import FLUX, FUTURE, REACH
+from sccs_ext._core.fate.scores import STATUSES
+from sccs_ext._core.fate.star import arm_position, corners
+from sccs_ext._core.statistics.bins import quantile_bins, weighted_means
+from sccs_ext._data.findings import Refusal
+from sccs_ext._data.inputs.columns import groups
+from sccs_ext._data.results.features import read_features
+from sccs_ext._data.results.fit import Fit
+from sccs_ext._data.results.metrics import FLUX, FUTURE, REACH
+from sccs_ext._utils.arguments import check_count
 
 if TYPE_CHECKING:
     from anndata import AnnData

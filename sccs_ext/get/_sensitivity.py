@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from .._core.scores import LOW_REACH
-from .._data.fit import Fit
+from sccs_ext._core.fate.scores import LOW_REACH
+from sccs_ext._data.results.fit import Fit
 
 if TYPE_CHECKING:
     from anndata import AnnData

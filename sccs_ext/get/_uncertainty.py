@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from .._data.fit import Fit
-from .._data.metrics import FUTURE
+from sccs_ext._data.results.fit import Fit
+from sccs_ext._data.results.metrics import FUTURE
 
 if TYPE_CHECKING:
     from anndata import AnnData

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from .._data.findings import Missing
-from .._data.store import plain, read_record, read_slot
+from sccs_ext._data.findings import Missing
+from sccs_ext._data.results.store import plain, read_record, read_slot
 
 if TYPE_CHECKING:
     from anndata import AnnData

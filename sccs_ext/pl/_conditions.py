@@ -10,12 +10,13 @@ import pandas as pd
 import seaborn as sns
 from matplotlib.axes import Axes
 
-from .. import get
-from .._data.columns import categories, column
-from .._data.features import read_feature
-from .._data.fit import Fit
-from .._data.metrics import METRICS
-from .._data.palette import label_colors
+from sccs_ext import get
+from sccs_ext._data.inputs.columns import categories, column
+from sccs_ext._data.results.features import read_feature
+from sccs_ext._data.results.fit import Fit
+from sccs_ext._data.results.metrics import METRICS
+from sccs_ext._data.results.palette import label_colors
+
 from ._figure import INK, MUTED, Where, band, caption, label_ticks, legend, panels, plot
 from ._points import paint, point_size
 from ._star import draw_star, star_panels

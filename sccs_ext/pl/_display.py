@@ -8,12 +8,13 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.patches import Circle, Wedge
 
-from .. import get
-from .._core.scores import defined_mean
-from .._core.star import arm_directions
-from .._data.features import read_feature
-from .._data.fit import Fit
-from .._data.palette import GREY
+from sccs_ext import get
+from sccs_ext._core.fate.scores import defined_mean
+from sccs_ext._core.fate.star import arm_directions
+from sccs_ext._data.results.features import read_feature
+from sccs_ext._data.results.fit import Fit
+from sccs_ext._data.results.palette import GREY
+
 from ._figure import INK, MUTED, Where, band, caption, legend, panels, plot
 from ._points import paint
 from ._star import draw_star, star_panels

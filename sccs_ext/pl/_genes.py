@@ -9,9 +9,10 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from .. import get
-from .._data.fit import Fit
-from .._data.metrics import METRICS
+from sccs_ext import get
+from sccs_ext._data.results.fit import Fit
+from sccs_ext._data.results.metrics import METRICS
+
 from ._figure import INK, MUTED, Where, caption, panels, plot
 
 if TYPE_CHECKING:

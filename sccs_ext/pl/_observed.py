@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from .. import get
-from .._data import quantities
-from .._data.fit import Fit
-from .._data.palette import default_colors
-from .._data.store import records
+from sccs_ext import get
+from sccs_ext._data.results import quantities
+from sccs_ext._data.results.fit import Fit
+from sccs_ext._data.results.palette import default_colors
+from sccs_ext._data.results.store import records
+
 from ._figure import INK, MUTED, Where, band, caption, legend, panels, plot
 
 if TYPE_CHECKING:

@@ -11,8 +11,9 @@ from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Normalize, to_rgba, to_rgba_array
 
-from .._data.features import Feature
-from .._data.palette import GREY
+from sccs_ext._data.results.features import Feature
+from sccs_ext._data.results.palette import GREY
+
 from ._figure import Where, caption, legend
 
 MAX_CELLS = 50_000

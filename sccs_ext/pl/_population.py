@@ -8,13 +8,14 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba_array
 
-from .. import get
-from .._core.scores import LOW_REACH, LOW_SPECIFICITY
-from .._core.star import corners
-from .._data.features import metric_feature, read_feature
-from .._data.fit import Fit
-from .._data.metrics import METRICS, REACH, SPECIFICITY
-from .._data.palette import COMPETING_COLORS, GREY
+from sccs_ext import get
+from sccs_ext._core.fate.scores import LOW_REACH, LOW_SPECIFICITY
+from sccs_ext._core.fate.star import corners
+from sccs_ext._data.results.features import metric_feature, read_feature
+from sccs_ext._data.results.fit import Fit
+from sccs_ext._data.results.metrics import METRICS, REACH, SPECIFICITY
+from sccs_ext._data.results.palette import COMPETING_COLORS, GREY
+
 from ._figure import INK, MUTED, Where, caption, legend, panels, plot, stacked_bars
 from ._points import cell_scatter, paint, sample
 

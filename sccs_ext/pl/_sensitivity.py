@@ -6,9 +6,10 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from .. import get
-from .._data.fit import Fit
-from .._data.metrics import METRICS
+from sccs_ext import get
+from sccs_ext._data.results.fit import Fit
+from sccs_ext._data.results.metrics import METRICS
+
 from ._figure import INK, MUTED, Where, caption, legend, panels, plot
 
 if TYPE_CHECKING:

@@ -10,12 +10,13 @@ from matplotlib.font_manager import FontProperties
 from matplotlib.lines import Line2D
 from matplotlib.textpath import TextToPath
 
-from .._core.scores import defined_mean
-from .._core.star import HUB, ROOT_LENGTH, arm_directions, half_width
-from .._data.columns import groups
-from .._data.features import read_features
-from .._data.fit import Fit
-from .._data.metrics import METRICS
+from sccs_ext._core.fate.scores import defined_mean
+from sccs_ext._core.fate.star import HUB, ROOT_LENGTH, arm_directions, half_width
+from sccs_ext._data.inputs.columns import groups
+from sccs_ext._data.results.features import read_features
+from sccs_ext._data.results.fit import Fit
+from sccs_ext._data.results.metrics import METRICS
+
 from ._figure import INK, MUTED, Where, caption, legend, panels, plot
 from ._points import MAX_CELLS, Paint, paint, point_size, sample, scatter
 

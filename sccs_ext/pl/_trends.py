@@ -7,10 +7,11 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from .. import get
-from .._core.arguments import check_choice
-from .._data.fit import Fit
-from .._data.metrics import METRICS
+from sccs_ext import get
+from sccs_ext._data.results.fit import Fit
+from sccs_ext._data.results.metrics import METRICS
+from sccs_ext._utils.arguments import check_choice
+
 from ._figure import INK, MUTED, Where, band, caption, legend, panels, plot
 
 if TYPE_CHECKING:

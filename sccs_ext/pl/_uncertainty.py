@@ -9,11 +9,12 @@ import pandas as pd
 import seaborn as sns
 from matplotlib.axes import Axes
 
-from .. import get
-from .._data import quantities
-from .._data.features import Feature, read_feature
-from .._data.fit import Fit
-from .._data.metrics import METRICS
+from sccs_ext import get
+from sccs_ext._data.results import quantities
+from sccs_ext._data.results.features import Feature, read_feature
+from sccs_ext._data.results.fit import Fit
+from sccs_ext._data.results.metrics import METRICS
+
 from ._figure import INK, MUTED, Where, caption, legend, panels, plot, stacked_bars
 from ._points import cell_scatter, sample
 

@@ -10,10 +10,11 @@ import seaborn as sns
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from .. import get
-from .._data.fit import Fit
-from .._data.metrics import FUTURE
-from .._data.palette import BACKWARD, FORWARD, GREY
+from sccs_ext import get
+from sccs_ext._data.results.fit import Fit
+from sccs_ext._data.results.metrics import FUTURE
+from sccs_ext._data.results.palette import BACKWARD, FORWARD, GREY
+
 from ._figure import INK, MUTED, Where, legend, panels, plot, stacked_bars
 from ._points import sample
 

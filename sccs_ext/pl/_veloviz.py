@@ -10,9 +10,10 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
-from .. import get
-from .._data.features import Feature, only_feature, read_features
-from .._data.fit import Fit
+from sccs_ext import get
+from sccs_ext._data.results.features import Feature, only_feature, read_features
+from sccs_ext._data.results.fit import Fit
+
 from ._figure import MUTED, Where, legend, panels, plot
 from ._points import cell_scatter, paint, sample, scatter
 

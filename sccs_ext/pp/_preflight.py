@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from .._data import checks, design_checks
-from .._data.design import MIN_CELLS, read_design, read_questions
-from .._data.findings import Findings
-from .._data.furcation import Fates, Labels
-from .._data.setup import Request, Setup, prepare
+from sccs_ext._data.checks import design as design_checks
+from sccs_ext._data.checks import fit as fit_checks
+from sccs_ext._data.findings import Findings
+from sccs_ext._data.inputs.design import MIN_CELLS, read_design, read_questions
+from sccs_ext._data.inputs.furcation import Fates, Labels
+from sccs_ext._data.setup import Request, Setup, prepare
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -108,8 +109,8 @@ def preflight(
     request = findings.attempt("argument_invalid", Request, root, fates, groupby, ordering, transition, vkey, *options)
     setup = None if request is None else prepare(adata, request, findings)
     if setup is not None:
-        checks.anchors(setup, findings)
-        checks.reach(setup, findings)
+        fit_checks.anchors(setup, findings)
+        fit_checks.reach(setup, findings)
         if condition is not None or replicate is not None:
             findings.attempt(
                 "design_invalid", _check_design, adata, setup, (condition, replicate, paired, block), findings

@@ -2,13 +2,14 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from .._core import transition
-from .._core.arguments import check_number
-from .._core.solver import check_size
-from .._data import log, store
-from .._data.columns import categories
-from .._data.findings import Findings
-from .._data.graph import read_graph
+from sccs_ext._core.markov import transition
+from sccs_ext._core.markov.solver.absorption import check_size
+from sccs_ext._data.findings import Findings
+from sccs_ext._data.inputs.columns import categories
+from sccs_ext._data.inputs.graph import read_graph
+from sccs_ext._data.results import store
+from sccs_ext._utils import log
+from sccs_ext._utils.arguments import check_number
 
 if TYPE_CHECKING:
     from anndata import AnnData

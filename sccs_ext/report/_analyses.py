@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from .. import get, pl
-from .._data.fit import Fit
-from .._data.metrics import FUTURE, METRICS
+from sccs_ext import get, pl
+from sccs_ext._data.results.fit import Fit
+from sccs_ext._data.results.metrics import FUTURE, METRICS
+
 from ._fit import list_findings, meaning, scores
 from ._parts import Section
 

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import pandas as pd
 
-from .. import get, pl
-from .._data.fit import Fit
-from .._data.metrics import FLUX, FUTURE, METRICS, REACH, SPECIFICITY, metrics_of
+from sccs_ext import get, pl
+from sccs_ext._data.results.fit import Fit
+from sccs_ext._data.results.metrics import FLUX, FUTURE, METRICS, REACH, SPECIFICITY, metrics_of
+
 from ._methods import anchor_rule, segment_names
 from ._parts import Section, number
 

@@ -6,7 +6,7 @@ import re
 from hashlib import file_digest, sha256
 from pathlib import Path
 
-from .._data.findings import Refusal, listed
+from sccs_ext._data.findings import Refusal, listed
 
 _LIST = ".sccs-report"
 _HEADER = "Files that sccs.report wrote, and may replace."

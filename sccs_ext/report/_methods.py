@@ -6,8 +6,8 @@ import math
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from .._data.fit import Fit
-from .._data.metrics import FUTURE, INSTANT, METRICS
+from sccs_ext._data.results.fit import Fit
+from sccs_ext._data.results.metrics import FUTURE, INSTANT, METRICS
 
 
 def _and(items: Iterable[Any]) -> str:

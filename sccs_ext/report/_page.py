@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from .._data.fit import Fit
-from .._data.metrics import FUTURE, INSTANT
-from .._data.store import read_record, records
+from sccs_ext._data.results.fit import Fit
+from sccs_ext._data.results.metrics import FUTURE, INSTANT
+from sccs_ext._data.results.store import read_record, records
+
 from . import _analyses, _fit
 from ._methods import methods
 from ._parts import Section

@@ -19,8 +19,7 @@ import session_info
 import sklearn
 
 import sccs_ext
-
-from .._warnings import import_scvelo
+from sccs_ext._warnings import import_scvelo
 
 scvelo = import_scvelo()
 

@@ -6,16 +6,17 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from .._core.arguments import check_count
-from .._core.bins import quantile_bins, weighted_means
-from .._core.calibration import FLOOR, score
-from .._data import log, quantities, store
-from .._data.columns import as_list, locate
-from .._data.findings import Findings, Missing, Refusal, listed, suggestion
-from .._data.fit import Fit
-from .._data.metrics import METRICS
-from .._data.observations import read_counts, read_probabilities
-from .._data.provenance import versions
+from sccs_ext._core.observed.calibration import FLOOR, score
+from sccs_ext._core.statistics.bins import quantile_bins, weighted_means
+from sccs_ext._data.findings import Findings, Missing, Refusal, listed, suggestion
+from sccs_ext._data.inputs.columns import as_list, locate
+from sccs_ext._data.inputs.observations import read_counts, read_probabilities
+from sccs_ext._data.results import quantities, store
+from sccs_ext._data.results.fit import Fit
+from sccs_ext._data.results.metrics import METRICS
+from sccs_ext._data.results.write_fit import versions
+from sccs_ext._utils import log
+from sccs_ext._utils.arguments import check_count
 
 if TYPE_CHECKING:
     from anndata import AnnData

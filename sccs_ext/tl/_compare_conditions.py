@@ -7,22 +7,23 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 import pandas as pd
 
-from .._core.arguments import Seed, check_choice, check_count, check_number
-from .._core.bins import quantile_bins
-from .._core.comparison import answer
-from .._core.hierarchical import cell_shifts
-from .._core.instantaneous import positions
-from .._core.jackknife import Scope, pseudo_values
-from .._core.multiple import holm
-from .._core.rescoring import FutureModel, InstantModel
-from .._core.scores import scale_ordering
-from .._core.transition import build_walk
-from .._data import design_checks, log
-from .._data.design import MIN_CELLS, read_design, read_questions
-from .._data.findings import Findings, listed
-from .._data.fit import Fit
-from .._data.metrics import FUTURE
-from .._data.store import Output
+from sccs_ext._core.conditions.comparison import answer
+from sccs_ext._core.conditions.jackknife import Scope, pseudo_values
+from sccs_ext._core.conditions.replicate_bootstrap import cell_shifts
+from sccs_ext._core.fate.instantaneous import positions
+from sccs_ext._core.fate.rescoring import FutureModel, InstantModel
+from sccs_ext._core.fate.scores import scale_ordering
+from sccs_ext._core.markov.transition import build_walk
+from sccs_ext._core.statistics.bins import quantile_bins
+from sccs_ext._core.statistics.multiple_testing import holm
+from sccs_ext._data.checks import design as design_checks
+from sccs_ext._data.findings import Findings, listed
+from sccs_ext._data.inputs.design import MIN_CELLS, read_design, read_questions
+from sccs_ext._data.results.fit import Fit
+from sccs_ext._data.results.metrics import FUTURE
+from sccs_ext._data.results.store import Output
+from sccs_ext._utils import log
+from sccs_ext._utils.arguments import Seed, check_choice, check_count, check_number
 
 if TYPE_CHECKING:
     from anndata import AnnData

@@ -6,14 +6,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from .._core import rates
-from .._core.arguments import Seed, check_count, check_number
-from .._data import log, quantities, store
-from .._data.columns import as_list, text
-from .._data.findings import Findings, listed
-from .._data.fit import Fit
-from .._data.observations import read_durations
-from .._data.provenance import versions
+from sccs_ext._core.observed import rates
+from sccs_ext._data.findings import Findings, listed
+from sccs_ext._data.inputs.columns import as_list, text
+from sccs_ext._data.inputs.observations import read_durations
+from sccs_ext._data.results import quantities, store
+from sccs_ext._data.results.fit import Fit
+from sccs_ext._data.results.write_fit import versions
+from sccs_ext._utils import log
+from sccs_ext._utils.arguments import Seed, check_count, check_number
 
 if TYPE_CHECKING:
     from anndata import AnnData

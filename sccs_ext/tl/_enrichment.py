@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 from scipy.stats import hypergeom
 
-from .._core.arguments import check_choice, check_count, check_number
-from .._core.multiple import benjamini_hochberg
-from .._data import log
-from .._data.findings import Findings, Refusal, listed
-from .._data.fit import Fit
-from .._data.gene_sets import GeneSets, read_gene_sets
-from .._data.store import Output
+from sccs_ext._core.statistics.multiple_testing import benjamini_hochberg
+from sccs_ext._data.findings import Findings, Refusal, listed
+from sccs_ext._data.inputs.gene_sets import GeneSets, read_gene_sets
+from sccs_ext._data.results.fit import Fit
+from sccs_ext._data.results.store import Output
+from sccs_ext._utils import log
+from sccs_ext._utils.arguments import check_choice, check_count, check_number
 
 if TYPE_CHECKING:
     from anndata import AnnData

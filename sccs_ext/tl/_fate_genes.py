@@ -7,16 +7,16 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from .._core.arguments import check_memory, check_number
-from .._core.association import build_model, infer, partial_spearman
-from .._core.multiple import benjamini_hochberg
-from .._core.progress import progress
-from .._data import log
-from .._data.columns import as_list, combined, complete
-from .._data.expression import read_expression
-from .._data.findings import Findings, Refusal, listed
-from .._data.fit import Fit
-from .._data.store import Output
+from sccs_ext._core.genes.association import build_model, infer, partial_spearman
+from sccs_ext._core.statistics.multiple_testing import benjamini_hochberg
+from sccs_ext._data.findings import Findings, Refusal, listed
+from sccs_ext._data.inputs.columns import as_list, combined, complete
+from sccs_ext._data.inputs.expression import read_expression
+from sccs_ext._data.results.fit import Fit
+from sccs_ext._data.results.store import Output
+from sccs_ext._utils import log
+from sccs_ext._utils.arguments import check_memory, check_number
+from sccs_ext._utils.progress import progress
 
 if TYPE_CHECKING:
     from anndata import AnnData

@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from .._core.multiple import benjamini_hochberg
-from .._core.progress import progress
-from .._data import log
-from .._data.expression import read_expression
-from .._data.findings import Findings, Refusal, listed
-from .._data.fit import Fit
-from .._data.store import Output
+from sccs_ext._core.statistics.multiple_testing import benjamini_hochberg
+from sccs_ext._data.findings import Findings, Refusal, listed
+from sccs_ext._data.inputs.expression import read_expression
+from sccs_ext._data.results.fit import Fit
+from sccs_ext._data.results.store import Output
+from sccs_ext._utils import log
+from sccs_ext._utils.progress import progress
 
 if TYPE_CHECKING:
     from anndata import AnnData

@@ -7,18 +7,19 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from .._core.arguments import Seed, check_count, check_memory, check_number
-from .._core.draws import Draw, Drawer, Summary, Tails, bootstrap_tail
-from .._core.graph import Graph
-from .._core.parallel import run_tasks
-from .._core.scores import defined_mean
-from .._core.transition import build_walk
-from .._data import log, quantities
-from .._data.findings import Findings
-from .._data.fit import Fit
-from .._data.graph import read_graph
-from .._data.metrics import FUTURE, METRICS
-from .._data.store import Output
+from sccs_ext._core.fate.draws import Draw, Drawer, Summary, Tails, bootstrap_tail
+from sccs_ext._core.fate.scores import defined_mean
+from sccs_ext._core.markov.graph import Graph
+from sccs_ext._core.markov.transition import build_walk
+from sccs_ext._data.findings import Findings
+from sccs_ext._data.inputs.graph import read_graph
+from sccs_ext._data.results import quantities
+from sccs_ext._data.results.fit import Fit
+from sccs_ext._data.results.metrics import FUTURE, METRICS
+from sccs_ext._data.results.store import Output
+from sccs_ext._utils import log
+from sccs_ext._utils.arguments import Seed, check_count, check_memory, check_number
+from sccs_ext._utils.parallel import run_tasks
 
 if TYPE_CHECKING:
     from anndata import AnnData

@@ -3,15 +3,17 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Literal
 
-from .._core.arguments import Seed, check_number
-from .._core.scores import classify, fate_scores
-from .._core.solver import check_horizon, solve
-from .._data import checks, log, provenance, quantities, store
-from .._data.findings import Findings
-from .._data.furcation import Fates, Labels
-from .._data.metrics import FUTURE
-from .._data.palette import COMPETING_COLORS
-from .._data.setup import Request, prepare
+from sccs_ext._core.fate.scores import classify, fate_scores
+from sccs_ext._core.markov.solver.absorption import check_horizon, solve
+from sccs_ext._data.checks import fit as fit_checks
+from sccs_ext._data.findings import Findings
+from sccs_ext._data.inputs.furcation import Fates, Labels
+from sccs_ext._data.results import quantities, store, write_fit
+from sccs_ext._data.results.metrics import FUTURE
+from sccs_ext._data.results.palette import COMPETING_COLORS
+from sccs_ext._data.setup import Request, prepare
+from sccs_ext._utils import log
+from sccs_ext._utils.arguments import Seed, check_number
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -124,17 +126,19 @@ def future_fate(
 
     solution = solve(setup.walk, setup.outcome, len(setup.outcomes), horizon)
     scores = fate_scores(solution, len(names), min_reach)
-    anchor_table = checks.anchors(setup, findings)
-    advised = checks.horizon(setup, findings, solution, horizon) if checks.reach(setup, findings, solution) else None
-    checks.leaning(setup, findings, scores["cfa"])
+    anchor_table = fit_checks.anchors(setup, findings)
+    advised = (
+        fit_checks.horizon(setup, findings, solution, horizon) if fit_checks.reach(setup, findings, solution) else None
+    )
+    fit_checks.leaning(setup, findings, scores["cfa"])
 
     status, dominant = classify(scores["cfa"], scores["dfr"], scores["ffs"])
-    output, record = provenance.plan_fit(adata, request, setup, key_added, status, dominant, rng)
-    provenance.plan_scores(output, {**scores, "sof": setup.sof}, names, "cfa")
+    output, record = write_fit.plan_fit(adata, request, setup, key_added, status, dominant, rng)
+    write_fit.plan_scores(output, {**scores, "sof": setup.sof}, names, "cfa")
     output.frame("probability", setup.outcomes, solution.probability)
     others = setup.outcomes[len(names) :]
     colors = [*record["segments"]["color"][1:], *COMPETING_COLORS[: len(others)]]
-    provenance.labelled(output, "anchor", setup.outcome, setup.outcomes, colors)
+    write_fit.labelled(output, "anchor", setup.outcome, setup.outcomes, colors)
     record["params"] |= {
         "effective_horizon": horizon,
         "anchor_quantile": float(anchor_quantile),

@@ -4,14 +4,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .._core.arguments import Seed, check_number
-from .._core.instantaneous import instantaneous_scores, positions, strength, typical_magnitude
-from .._core.scores import classify
-from .._data import log, provenance, quantities, store
-from .._data.findings import Findings
-from .._data.furcation import Fates, Labels
-from .._data.metrics import INSTANT
-from .._data.setup import Request, prepare
+from sccs_ext._core.fate.instantaneous import instantaneous_scores, positions, strength, typical_magnitude
+from sccs_ext._core.fate.scores import classify
+from sccs_ext._data.findings import Findings
+from sccs_ext._data.inputs.furcation import Fates, Labels
+from sccs_ext._data.results import quantities, store, write_fit
+from sccs_ext._data.results.metrics import INSTANT
+from sccs_ext._data.setup import Request, prepare
+from sccs_ext._utils import log
+from sccs_ext._utils.arguments import Seed, check_number
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -84,8 +85,8 @@ def instantaneous(
             "out of means; state that count beside them.",
         )
     status = np.where(segment >= 0, status, -1)
-    output, record = provenance.plan_fit(adata, request, setup, key_added, status, dominant, rng)
-    provenance.plan_scores(output, scores, names, "affinity")
+    output, record = write_fit.plan_fit(adata, request, setup, key_added, status, dominant, rng)
+    write_fit.plan_scores(output, scores, names, "affinity")
     record["params"] |= {"aligned_probability": aligned, "min_coverage": min_coverage, "typical_magnitude": typical}
     record |= {"mode": INSTANT, "meaning": quantities.NEXT_STEP._asdict(), "diagnostics": findings.table}
     findings.warn()

@@ -6,18 +6,18 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from .._core.anchors import choose_anchors
-from .._core.arguments import check_count, check_number
-from .._core.parallel import run_tasks
-from .._core.scores import STATUSES, defined_mean
-from .._core.sensitivity import Baseline, compare_horizons
-from .._core.solver import MAX_HORIZON, check_horizon
-from .._core.transition import build_walk
-from .._data import log
-from .._data.columns import as_list
-from .._data.fit import Fit
-from .._data.metrics import FUTURE
-from .._data.store import Output
+from sccs_ext._core.fate.anchors import choose_anchors
+from sccs_ext._core.fate.scores import STATUSES, defined_mean
+from sccs_ext._core.fate.sensitivity import Baseline, compare_horizons
+from sccs_ext._core.markov.solver.absorption import MAX_HORIZON, check_horizon
+from sccs_ext._core.markov.transition import build_walk
+from sccs_ext._data.inputs.columns import as_list
+from sccs_ext._data.results.fit import Fit
+from sccs_ext._data.results.metrics import FUTURE
+from sccs_ext._data.results.store import Output
+from sccs_ext._utils import log
+from sccs_ext._utils.arguments import check_count, check_number
+from sccs_ext._utils.parallel import run_tasks
 
 if TYPE_CHECKING:
     from anndata import AnnData

@@ -5,15 +5,16 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from .._core.arguments import Seed, check_count
-from .._core.scores import normalised_entropy
-from .._core.state import check_fit, out_of_fold
-from .._data import log, quantities
-from .._data.expression import read_embedding
-from .._data.findings import Findings, Refusal
-from .._data.fit import Fit
-from .._data.provenance import labelled
-from .._data.store import Output
+from sccs_ext._core.fate.scores import normalised_entropy
+from sccs_ext._core.observed.state_classifier import check_fit, out_of_fold
+from sccs_ext._data.findings import Findings, Refusal
+from sccs_ext._data.inputs.expression import read_embedding
+from sccs_ext._data.results import quantities
+from sccs_ext._data.results.fit import Fit
+from sccs_ext._data.results.store import Output
+from sccs_ext._data.results.write_fit import labelled
+from sccs_ext._utils import log
+from sccs_ext._utils.arguments import Seed, check_count
 
 if TYPE_CHECKING:
     from anndata import AnnData

@@ -5,13 +5,14 @@ from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
-from .._core.arguments import Seed
-from .._core.layout import MAX_NODES
-from .._core.veloviz import Settings, embed
-from .._data import log, store
-from .._data.findings import Findings
-from .._data.provenance import versions
-from .._data.states import prepare_arrows, read_states
+from sccs_ext._core.veloviz.force_layout import MAX_NODES
+from sccs_ext._core.veloviz.graph import Settings, embed
+from sccs_ext._data.findings import Findings
+from sccs_ext._data.inputs.veloviz_states import prepare_arrows, read_states
+from sccs_ext._data.results import store
+from sccs_ext._data.results.write_fit import versions
+from sccs_ext._utils import log
+from sccs_ext._utils.arguments import Seed
 
 if TYPE_CHECKING:
     from anndata import AnnData

@@ -6,12 +6,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .._core.arguments import check_choice
-from .._core.parallel import run_tasks
-from .._core.veloviz import Settings, embed
-from .._data import log, store
-from .._data.columns import as_list
-from .._data.states import read_states
+from sccs_ext._core.veloviz.graph import Settings, embed
+from sccs_ext._data.inputs.columns import as_list
+from sccs_ext._data.inputs.veloviz_states import read_states
+from sccs_ext._data.results import store
+from sccs_ext._utils import log
+from sccs_ext._utils.arguments import check_choice
+from sccs_ext._utils.parallel import run_tasks
 
 if TYPE_CHECKING:
     from anndata import AnnData

@@ -8,7 +8,7 @@ import anndata as ad
 import pytest
 
 import sccs_ext as sccs
-from sccs_ext._data.store import FORMAT_VERSION
+from sccs_ext._data.results.store import FORMAT_VERSION
 
 
 @pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))

@@ -35,7 +35,7 @@ def test_pancreas(pancreas_fit, tmp_path):
 
 
 def test_markers_are_scanpys(pancreas_fit, monkeypatch):
-    monkeypatch.setattr("sccs_ext._data.expression._BLOCK_VALUES", 300_000)
+    monkeypatch.setattr("sccs_ext._data.inputs.expression._BLOCK_VALUES", 300_000)
     sccs.tl.fate_markers(pancreas_fit)
     assert "rank_genes_groups" not in pancreas_fit.uns
     selected = pancreas_fit[pancreas_fit.obs["sccs_segment"].notna()].copy()
@@ -77,7 +77,7 @@ def test_replicates(fit):
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_matrix, sparse.csc_array])
 def test_any_storage_gives_the_same(fit, form, tmp_path, monkeypatch):
     expected = genes(fit)
-    monkeypatch.setattr("sccs_ext._data.expression._BLOCK_VALUES", 3000)
+    monkeypatch.setattr("sccs_ext._data.inputs.expression._BLOCK_VALUES", 3000)
     fit.X = form(fit.X)
     fit.write_h5ad(tmp_path / "a.h5ad")
     fit.layers["mine"], fit.raw = fit.X, fit.copy()

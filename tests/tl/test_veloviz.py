@@ -31,7 +31,7 @@ def test_the_incomplete_cycle_keeps_its_shape(seed):
 
 
 def test_landmarks_keep_a_ring(monkeypatch):
-    monkeypatch.setattr("sccs_ext._core.layout._LANDMARKS", 400)
+    monkeypatch.setattr("sccs_ext._core.veloviz.force_layout._LANDMARKS", 400)
     adata = sccs.datasets.cycle(5000)
     sccs.tl.veloviz(adata)
     assert adata.uns["veloviz"]["layout"] == "landmarks"
@@ -46,7 +46,7 @@ def test_seeded():
 
 
 def test_pancreas_after_scvelo(pancreas_fit, monkeypatch, tmp_path):
-    monkeypatch.setattr("sccs_ext._core.layout._ITERATIONS", 50)
+    monkeypatch.setattr("sccs_ext._core.veloviz.force_layout._ITERATIONS", 50)
     sccs.tl.veloviz(pancreas_fit, distance_threshold=0.005)
     adata = reloaded(pancreas_fit, tmp_path)
     graph, time, alone = (
@@ -67,7 +67,7 @@ def test_pancreas_after_scvelo(pancreas_fit, monkeypatch, tmp_path):
 
 
 def test_both_states_go_through_one_pca(sim):
-    from sccs_ext._data.states import read_states
+    from sccs_ext._data.inputs.veloviz_states import read_states
 
     sim.layers["velocity"][:, 3], sim.layers["velocity"][:5] = np.nan, 0
     sim.layers["velocity"][:5, 3] = np.nan

@@ -1,0 +1,1 @@
+"""Replicates' values, and the tests between conditions."""

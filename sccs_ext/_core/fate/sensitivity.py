@@ -1,0 +1,78 @@
+"""The same graph solved at several horizons, each solution starting from those before."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from sccs_ext._core.fate.scores import classify, defined_mean, fate_scores, solve_for_scores
+from sccs_ext._core.markov.solver.absorption import Solution
+from sccs_ext._core.markov.walk import Walk
+
+_TOLERANCE = 1e-6
+_NEAREST = 5
+
+
+@dataclass(frozen=True)
+class Baseline:
+    """What the fit found: all probabilities, and the CFA and status of the `root` cells."""
+
+    probability: np.ndarray
+    root: np.ndarray
+    cfa: np.ndarray
+    status: np.ndarray
+    min_reach: float
+
+
+def along_horizons(
+    walk: Walk, outcome: np.ndarray, n_fates: int, horizons: list[float], guess: np.ndarray
+) -> Iterator[tuple[float, Solution]]:
+    """Solve at each horizon, the extremes first so that the others can be interpolated.
+
+    H is the mean of exp(-rate x steps), with rate = log(1 + 1/h), so its logarithm is nearly linear in the rate.
+    """
+    rate, known = {h: np.log1p(1 / h) for h in horizons}, dict[float, np.ndarray]()
+    while len(known) < len(rate):
+        waiting = [h for h in sorted(rate, reverse=True) if rate[h] not in known]
+        horizon = max(waiting, key=lambda h: min((abs(rate[h] - done) for done in known), default=0))
+        near = sorted(known, key=lambda done: abs(done - rate[horizon]))[:_NEAREST]
+        if len(near) > 1:
+            weights = [np.prod([(rate[horizon] - b) / (a - b) for b in near if b != a]) for a in near]
+            guess = np.exp(np.minimum(sum(w * known[a] for w, a in zip(weights, near, strict=True)), 0))
+        # Cells that reach nothing must stay at exactly zero.
+        guess = np.where(guess > 1e-200, guess, 0)
+        solution = solve_for_scores(walk, outcome, guess.shape[1], n_fates, horizon, _TOLERANCE, guess)
+        guess = solution.probability
+        known[rate[horizon]] = np.log(np.maximum(guess, 1e-300))
+        yield horizon, solution
+
+
+def compare_horizons(walk: Walk, outcome: np.ndarray, horizons: list[float], fit: Baseline) -> list[dict[str, Any]]:
+    """For each horizon, the root's means and its cells' agreement with the fit."""
+    n_fates, rows = fit.cfa.shape[1], []
+    for horizon, solution in along_horizons(walk, outcome, n_fates, horizons, fit.probability):
+        in_root = Solution(solution.probability[fit.root], solution.error_bound, 0, "")
+        scores = fate_scores(in_root, n_fates, fit.min_reach)
+        cfa = scores["cfa"]
+        both = ~np.isnan(cfa[:, 0] + fit.cfa[:, 0])
+        ours, theirs = cfa[both] - defined_mean(cfa[both]), fit.cfa[both] - defined_mean(fit.cfa[both])
+        spread = np.linalg.norm(ours, axis=0) * np.linalg.norm(theirs, axis=0)
+        rows.append(
+            {
+                "effective_horizon": horizon,
+                **{name: defined_mean(values) for name, values in scores.items()},
+                "n_anchors": np.bincount(outcome[outcome >= 0])[:n_fates],
+                "n_undefined": np.count_nonzero(np.isnan(cfa[:, 0])),
+                "cfa_correlation": np.clip(
+                    (ours * theirs).sum(axis=0) / np.where(spread > 1e-12, spread, np.nan), -1, 1
+                ),
+                "cfa_change": defined_mean(np.abs(cfa - fit.cfa)),
+                "top_fate_agreement": defined_mean(1.0 * (cfa.argmax(axis=1) == fit.cfa.argmax(axis=1))[both]),
+                "status_agreement": np.mean(classify(cfa, scores["dfr"], scores["ffs"])[0] == fit.status),
+                "error_bound": solution.error_bound,
+            }
+        )
+    return sorted(rows, key=lambda row: row["effective_horizon"])

@@ -1,0 +1,1 @@
+"""Genes against fate scores."""

@@ -1,0 +1,1 @@
+"""Discounted absorption probabilities, with a proved error bound."""

@@ -1,0 +1,214 @@
+"""The transition matrix P, laid out for fast products."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numba import uint64
+from scipy import sparse
+
+from sccs_ext._core.markov.simd import LANES, row_product, table
+from sccs_ext._utils.threads import Block, kernel, row_blocks, run_blocks, thread_count
+
+# A sweep carries news across one slab only, so each further slab costs the solver about one more pass.
+_MAX_SLABS = 8
+_SLAB_EDGES = 2_000_000
+
+
+@dataclass(frozen=True)
+class Walk:
+    """A row-stochastic matrix whose states are renumbered, with the diagonal held apart.
+
+    Row ``r`` is the user's state ``order[r]``, and ``place`` is the inverse. ``stay`` and ``leave`` are each row's
+    diagonal and off-diagonal mass; both are kept, since ``1 - stay`` loses all digits in a near-absorbing state.
+    ``total`` is each row's sum before it was normalised. ``slabs`` are the rows that threads sweep side by side;
+    they travel with the walk, so every worker rounds alike. With a ``tilt``, the weights are still to be
+    multiplied by its factors for their row and their column. Methods take and give arrays in the user's order.
+    """
+
+    order: np.ndarray
+    place: np.ndarray
+    indptr: np.ndarray
+    indices: np.ndarray
+    weights: np.ndarray
+    stay: np.ndarray
+    leave: np.ndarray
+    total: np.ndarray
+    slabs: list[Block]
+    tilt: tuple[np.ndarray, np.ndarray] | None = None
+
+    @classmethod
+    def unfilled(
+        cls, order: np.ndarray, indptr: np.ndarray, indices: np.ndarray, weights: np.ndarray, stay: np.ndarray
+    ) -> Walk:
+        """A walk of raw weights, which still has to be normalised."""
+        place = np.empty_like(order)
+        place[order] = np.arange(len(order))
+        slabs = row_blocks(indptr, min(thread_count(), int(indptr[-1]) // _SLAB_EDGES + 1, _MAX_SLABS))
+        return cls(order, place, indptr, indices, weights, stay, np.empty(len(order)), np.empty(len(order)), slabs)
+
+    @property
+    def n_states(self) -> int:
+        """Number of states."""
+        return len(self.order)
+
+    def __sizeof__(self) -> int:
+        # Dask sends an argument to its workers once, not with each task, if it reports a large size.
+        return self.indices.nbytes + self.weights.nbytes
+
+    def moves(self) -> sparse.csr_matrix:
+        """The off-diagonal part, in the walk's own numbering."""
+        moves = sparse.csr_matrix((self.weights, self.indices, self.indptr), shape=(self.n_states,) * 2)
+        return moves if self.tilt is None else sparse.diags(self.tilt[0]) @ moves @ sparse.diags(self.tilt[1])
+
+    def arrange(self, values: np.ndarray) -> np.ndarray:
+        """Bring columns of values into the walk's numbering, padded to whole groups of lanes."""
+        arranged = table(self.n_states, values.shape[1])
+        arranged[:, : values.shape[1]] = values.take(self.order, axis=0)
+        return arranged
+
+    def step(self, values: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """``(P @ values)[rows]``, for a Boolean mask `rows`."""
+        arranged, gain = self.arrange(values), rows[self.order].astype(float)
+        if self.tilt is not None:
+            arranged *= self.tilt[1][:, None]
+            gain *= self.tilt[0]
+        result = self._product(arranged, gain)
+        picked = self.place[rows]
+        return result.take(picked, axis=0)[:, : values.shape[1]] + self.stay[picked, None] * values[rows]
+
+    def _product(self, arranged: np.ndarray, gain: np.ndarray) -> np.ndarray:
+        result = np.zeros_like(arranged)
+        arrays = (np.arange(self.n_states), self.indptr, self.indices, self.weights, gain, arranged, result)
+        run_blocks(multiply, row_blocks(self.indptr), *arrays)
+        return result
+
+    def effective_neighbours(self) -> np.ndarray:
+        """For each state, the number of equally likely steps that would vary as much as its steps to other states."""
+        squares = np.empty(self.n_states)
+        run_blocks(_sum_squares, row_blocks(self.indptr), self.indptr, self.weights, squares)
+        return (self.leave**2 / np.where(squares > 0, squares, np.inf))[self.place]
+
+    def reweighted(self, weight: np.ndarray, *, keep_stay: bool = False) -> Walk:
+        """The walk with P_ij proportional to ``weight[j] * P_ij``; with `keep_stay`, the diagonal stays as it is.
+
+        The weights must be positive. The edges are shared, not copied.
+        """
+        assert self.tilt is None
+        away, weight = self._product(self.arrange(weight[:, None]), np.ones(self.n_states))[:, 0], weight[self.order]
+        stay = self._stay_beside(slice(None), away) if keep_stay else self.stay * weight
+        stay = np.where(away > 0, stay, 1)
+        total = away + stay
+        return replace(self, stay=stay / total, leave=away / total, tilt=(1 / total, weight))
+
+    def restricted(self, cells: np.ndarray) -> Walk:
+        """The walk among the cells of a mask, each of which stays put as often as before."""
+        assert self.tilt is None
+        kept = cells[self.order]
+        rows, number = np.flatnonzero(kept), np.where(kept, np.cumsum(kept) - 1, -1).astype(np.int32)
+        size = int(np.diff(self.indptr)[rows].sum()) + 1  # pages that are never written cost nothing
+        indptr, indices, weights, sums = (
+            np.zeros(len(rows) + 1, np.int64),
+            np.empty(size, np.int32),
+            np.empty(size),
+            np.empty(len(rows)),
+        )
+        _restrict(rows, number, self.indptr, self.indices, self.weights, indptr, indices, weights, sums)
+        order = (np.cumsum(cells) - 1)[self.order[rows]].astype(np.int32)
+        walk = Walk.unfilled(order, indptr, indices[: indptr[-1]], weights[: indptr[-1]], self._stay_beside(rows, sums))
+        run_blocks(walk.normalise, row_blocks(indptr))
+        return walk
+
+    def _stay_beside(self, rows: slice | np.ndarray, sums: np.ndarray) -> np.ndarray:
+        """The raw diagonal that keeps its present share of these rows, once their other weights add up to `sums`."""
+        return self.stay[rows] * sums / np.where(self.leave[rows] > 0, self.leave[rows], 1)
+
+    def normalise(self, start: int, stop: int) -> None:
+        """Turn raw weights in these rows into probabilities. An empty row becomes a self-loop."""
+        _normalise(start, stop, self.indptr, self.indices, self.weights, self.stay, self.leave, self.total)
+
+
+@kernel
+def multiply(
+    start: int,
+    stop: int,
+    rows: np.ndarray,
+    indptr: np.ndarray,
+    indices: np.ndarray,
+    weights: np.ndarray,
+    gain: np.ndarray,
+    values: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """Set ``out[i] = gain[i] * sum(weights * values[neighbours])`` for those of ``rows[start:stop]`` that have a gain.
+
+    With `out` the same as `values`, this is a Gauss-Seidel sweep.
+    """
+    for position in range(start, stop):
+        i = rows[position]
+        if gain[i] != 0:
+            for lane in range(0, values.shape[1], LANES):
+                sums = row_product(indices, weights, values, indptr[i], indptr[i + 1], lane)
+                for k in range(LANES):
+                    out[i, lane + k] = gain[i] * sums[k]
+
+
+@kernel
+def _normalise(
+    start: int,
+    stop: int,
+    indptr: np.ndarray,
+    indices: np.ndarray,
+    weights: np.ndarray,
+    stay: np.ndarray,
+    leave: np.ndarray,
+    total: np.ndarray,
+) -> None:
+    for i in range(start, stop):
+        away = 0.0
+        for e in range(uint64(indptr[i]), uint64(indptr[i + 1])):
+            if indices[e] == i:
+                stay[i] += weights[e]
+                weights[e] = 0.0
+            away += weights[e]
+        total[i] = whole = away + stay[i]
+        if whole == 0:
+            stay[i], leave[i] = 1.0, 0.0
+            continue
+        for e in range(uint64(indptr[i]), uint64(indptr[i + 1])):
+            weights[e] /= whole
+        stay[i], leave[i] = stay[i] / whole, away / whole
+
+
+@kernel
+def _sum_squares(start: int, stop: int, indptr: np.ndarray, weights: np.ndarray, out: np.ndarray) -> None:
+    for i in range(start, stop):
+        total = 0.0
+        for e in range(uint64(indptr[i]), uint64(indptr[i + 1])):
+            total += weights[e] * weights[e]
+        out[i] = total
+
+
+@kernel
+def _restrict(
+    rows: np.ndarray,
+    number: np.ndarray,
+    indptr: np.ndarray,
+    indices: np.ndarray,
+    weights: np.ndarray,
+    out_indptr: np.ndarray,
+    out_indices: np.ndarray,
+    out: np.ndarray,
+    sums: np.ndarray,
+) -> None:
+    size = uint64(0)
+    for row, i in enumerate(rows):
+        for e in range(uint64(indptr[i]), uint64(indptr[i + 1])):
+            # Writing first and then deciding whether to move on avoids a branch that cannot be predicted.
+            out_indices[size], out[size] = number[uint64(indices[e])], weights[e]
+            size += uint64(out_indices[size] >= 0)
+        total = 0.0
+        for e in range(uint64(out_indptr[row]), size):
+            total += out[e]
+        out_indptr[row + 1], sums[row] = size, total

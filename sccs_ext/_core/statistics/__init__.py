@@ -1,0 +1,1 @@
+"""Small statistical pieces that several subsystems share."""

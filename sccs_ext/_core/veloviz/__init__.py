@@ -1,0 +1,1 @@
+"""VeloViz: projection, neighbour search and layout."""

@@ -1,0 +1,158 @@
+"""VeloViz's composite distance (Atta, Sahoo and Fan 2022), between one cell and a run of others.
+
+Coordinates are held one dimension to a row, so that every loop runs over adjacent cells and vectorises. Differences
+are taken directly, not through dot products, so duplicate cells tie exactly.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+from numba import uint64
+
+from sccs_ext._utils.threads import kernel
+
+TILE = 256
+_GROUP = 4  # dimensions added for each load and store of the running sums
+
+
+class Space(NamedTuple):
+    """Cells as sources (one to a row) and as targets (one to a column).
+
+    Similarity is measured between `heading` and the step from `origin` to a column of `shape`; distance between
+    `projected` and a column of `place`. `ids` are the targets' own numbers.
+    """
+
+    origin: np.ndarray
+    heading: np.ndarray
+    projected: np.ndarray
+    shape: np.ndarray
+    place: np.ndarray
+    ids: np.ndarray
+    weight: float
+    l1: bool
+
+
+def make_space(current: np.ndarray, projected: np.ndarray, weight: float, l1: bool, pearson: bool) -> Space:
+    """Lay the cells out for the kernels. A cell without velocity gets a heading of NaN."""
+    origin, velocity = current, projected - current
+    speed = np.linalg.norm(velocity, axis=1)
+    if pearson:
+        origin, velocity = (values - values.mean(axis=1, keepdims=True) for values in (origin, velocity))
+    length = np.linalg.norm(velocity, axis=1)
+    heading = velocity / np.where(length > 1e-12 * speed, length, np.nan)[:, None]
+    origin, heading, projected, current = (
+        np.ascontiguousarray(np.pad(values, ((0, 0), (0, -values.shape[1] % _GROUP))))
+        for values in (origin, heading, projected, current)
+    )
+    place = np.ascontiguousarray(current.T)
+    shape = np.ascontiguousarray(origin.T) if pearson else place
+    return Space(origin, heading, projected, shape, place, np.arange(len(current)), weight, l1)
+
+
+@kernel
+def distances(space: Space, i: int, first: int, count: int, out: np.ndarray) -> None:
+    """Distances from the projected state of cell `i` to `count` targets."""
+    p, x, start, size = space.projected, space.place, uint64(first), uint64(count)
+    for j in range(size):
+        out[j] = 0.0
+    for k in range(0, p.shape[1], _GROUP):
+        p0, p1, p2, p3 = p[i, k], p[i, k + 1], p[i, k + 2], p[i, k + 3]
+        for j in range(size):
+            t = start + j
+            a, b, c, d = x[k, t] - p0, x[k + 1, t] - p1, x[k + 2, t] - p2, x[k + 3, t] - p3
+            out[j] += abs(a) + abs(b) + abs(c) + abs(d) if space.l1 else a * a + b * b + c * c + d * d
+    if not space.l1:
+        for j in range(size):
+            out[j] = np.sqrt(out[j])
+
+
+@kernel
+def steps(space: Space, i: int, first: int, count: int, along: np.ndarray, square: np.ndarray) -> None:
+    """For the steps from cell `i` to `count` targets, their part along its heading and their squared length."""
+    o, h, x, start, size = space.origin, space.heading, space.shape, uint64(first), uint64(count)
+    for j in range(size):
+        along[j] = square[j] = 0.0
+    for k in range(0, o.shape[1], _GROUP):
+        o0, o1, o2, o3 = o[i, k], o[i, k + 1], o[i, k + 2], o[i, k + 3]
+        h0, h1, h2, h3 = h[i, k], h[i, k + 1], h[i, k + 2], h[i, k + 3]
+        for j in range(size):
+            t = start + j
+            a, b, c, d = x[k, t] - o0, x[k + 1, t] - o1, x[k + 2, t] - o2, x[k + 3, t] - o3
+            along[j] += a * h0 + b * h1 + c * h2 + d * h3
+            square[j] += a * a + b * b + c * c + d * d
+
+
+class Best(NamedTuple):
+    """Each cell's best targets so far, in order. Unused places have an infinite composite distance."""
+
+    target: np.ndarray
+    composite: np.ndarray
+    similarity: np.ndarray
+    distance: np.ndarray
+
+
+def no_edges(n_cells: int, k: int) -> Best:
+    """Empty lists for `offer` to fill."""
+    shape = (n_cells, k)
+    return Best(np.full(shape, -1, np.int32), np.full(shape, np.inf), np.full(shape, np.nan), np.full(shape, np.nan))
+
+
+@kernel
+def offer(space: Space, i: int, first: int, count: int, best: Best, work: np.ndarray) -> None:
+    """Keep those of `count` targets that beat cell `i`'s worst. Ties go to the lower number, and NaN never enters."""
+    similarity, composite, distance = work[0], work[1], work[2]
+    steps(space, i, first, count, similarity, composite)
+    distances(space, i, first, count, distance)
+    for j in range(uint64(count)):
+        similarity[j] /= np.sqrt(composite[j])
+        composite[j] = -similarity[j] / (1 + space.weight * distance[j])
+    last = best.target.shape[1] - 1
+    worst = best.composite[i, last]
+    for j in range(count):
+        value = composite[uint64(j)]
+        if not value <= worst:
+            continue
+        cell, slot = space.ids[first + j], last
+        if value == worst and cell > best.target[i, last]:
+            continue
+        while slot > 0 and (
+            value < best.composite[i, slot - 1]
+            or (value == best.composite[i, slot - 1] and cell < best.target[i, slot - 1])
+        ):
+            best.target[i, slot], best.composite[i, slot] = best.target[i, slot - 1], best.composite[i, slot - 1]
+            best.similarity[i, slot], best.distance[i, slot] = best.similarity[i, slot - 1], best.distance[i, slot - 1]
+            slot -= 1
+        best.target[i, slot], best.composite[i, slot] = cell, value
+        best.similarity[i, slot], best.distance[i, slot] = similarity[j], distance[j]
+        worst = best.composite[i, last]
+
+
+@kernel
+def search_all(start: int, stop: int, space: Space, best: Best) -> None:
+    """Offer every target to these cells, a tile at a time so that it stays in the cache."""
+    n, work = len(space.ids), np.empty((3, TILE))
+    for first in range(0, n, TILE):
+        for i in range(start, stop):
+            offer(space, i, first, min(TILE, n - first), best, work)
+
+
+@kernel
+def count_distances(start: int, stop: int, space: Space, low: int, shift: int, counts: np.ndarray) -> None:
+    """Count these cells' distances to all others by their bits, which sort as they do. Bin 0 is below `low`."""
+    n, work = len(space.ids), np.empty(TILE)
+    bits = work.view(np.int64)
+    for first in range(0, n, TILE):
+        for i in range(start, stop):
+            count = min(TILE, n - first)
+            distances(space, i, first, count, work)
+            if first <= i < first + count:
+                work[i - first] = np.inf
+            below = 0
+            for j in range(uint64(count)):
+                place = (bits[j] - low) >> shift
+                below += place < 0
+                if uint64(place) < uint64(len(counts) - 1):
+                    counts[place + 1] += 1
+            counts[0] += below

@@ -1,0 +1,1 @@
+"""Reading what the user brings: labels, graphs, orderings, expression, designs and gene sets."""

@@ -1,0 +1,86 @@
+"""Sets of cells that the user names, such as anchors: by labels, by cell names or by a mask."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from sccs_ext._data.findings import Missing, Refusal, listed, suggestion
+from sccs_ext._data.inputs.columns import as_list, locate, per_cell, text
+from sccs_ext._data.inputs.furcation import Furcation
+
+if TYPE_CHECKING:
+    from anndata import AnnData
+
+
+def read_cells(adata: AnnData, spec: Any, labels: pd.Categorical, role: str) -> np.ndarray:
+    """The mask for a set of cells, given as labels, as cell names or as a mask."""
+    items = spec if isinstance(spec, pd.Series | np.ndarray) else as_list(spec)
+    if len(items) and pd.api.types.infer_dtype(items, skipna=True) == "boolean" and np.ndim(spec):
+        mask = per_cell(adata, items, role).astype("boolean").fillna(False).to_numpy(dtype=bool)
+    else:
+        mask = _named_cells(adata, list(items), labels, role)
+    if not mask.any():
+        raise Refusal("cells_invalid", f"`{role}` selects no cells. Give labels, cell names or a Boolean mask.")
+    return mask
+
+
+def _named_cells(adata: AnnData, items: list[Any], labels: pd.Categorical, role: str) -> np.ndarray:
+    distinct = list(dict.fromkeys(items))
+    if len(items) == adata.n_obs > 2 and set(distinct) <= {0, 1}:
+        raise Refusal("cells_invalid", f"`{role}` looks like a mask of 0 and 1. Pass it with `.astype(bool)`.")
+    places = [locate(item, labels.categories) for item in distinct[: len(labels.categories) + 1]]
+    named = adata.obs_names.isin([item for item in distinct if isinstance(item, str)])
+    found = set(adata.obs_names[named])
+    if None not in places:
+        by_label = np.isin(labels.codes, np.array(places))
+        if len(found) == len(distinct) and not np.array_equal(by_label, named):
+            raise Refusal(
+                "cells_invalid", f"`{role}`: {listed(distinct)} are both labels and cell names. Pass a Boolean mask."
+            )
+        return by_label
+    if unknown := [item for item in distinct if item not in found]:
+        item = next((x for x in unknown if locate(x, labels.categories) is None), unknown[0])
+        raise Missing(
+            "cells_invalid",
+            f"`{role}` must be all labels, all cell names or a Boolean mask, and {text(item)!r} does not fit. "
+            + suggestion(item, adata.obs_names if found else labels.categories),
+        )
+    if named.sum() > len(found):
+        raise Refusal("cells_invalid", f"`{role}` uses a name that several cells share. Pass a Boolean mask.")
+    return named
+
+
+def read_given_anchors(
+    adata: AnnData, furcation: Furcation, anchors: Mapping[Any, Any] | None, competing: Any
+) -> tuple[np.ndarray, list[str]]:
+    """The anchors that the user chose, as each cell's outcome or -1, and the names of all outcomes."""
+    if anchors is not None and not isinstance(anchors, Mapping):
+        raise Refusal("anchors_invalid", "`anchors` must map fates to their cells, as in `{'Beta': mask}`.")
+    if competing is not None and not isinstance(competing, Mapping):
+        competing = {label: label for label in as_list(competing)}
+    outcomes, sets = list(furcation.fates), []
+    for name, spec in (anchors or {}).items():
+        if (code := locate(name, furcation.fates)) is None:
+            raise Missing("anchors_invalid", f"`anchors`: {name!r} is not a fate. {suggestion(name, furcation.fates)}")
+        sets.append((code, spec, f"anchors[{name!r}]"))
+    for name, spec in (competing or {}).items():
+        if text(name) in (*outcomes, ""):
+            raise Refusal("anchors_invalid", f"`competing`: the name {name!r} is empty or taken. Choose another.")
+        sets.append((len(outcomes), spec, f"competing[{name!r}]"))
+        outcomes.append(text(name))
+    given = np.full(adata.n_obs, -1, np.int16)
+    for code, spec, role in sets:
+        mask = read_cells(adata, spec, furcation.labels, role)
+        if (taken := given[mask].max()) >= 0:
+            raise Refusal(
+                "anchors_invalid", f"`{role}` shares cells with {outcomes[taken]!r}. Give each anchor to one outcome."
+            )
+        given[mask] = code
+    for code, name in enumerate(furcation.fates if sets else []):
+        if code not in given and (given[furcation.segment == code + 1] >= 0).all():
+            raise Refusal("anchors_invalid", f"All cells of {name!r} anchor other outcomes. Leave it some of its own.")
+    return given, outcomes

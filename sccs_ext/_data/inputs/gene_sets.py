@@ -1,0 +1,91 @@
+"""Gene sets from a GMT file, a mapping or a table, and their match with the data's genes."""
+
+from __future__ import annotations
+
+import csv
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from os import PathLike
+from pathlib import Path
+from typing import TypeAlias
+
+import pandas as pd
+
+from sccs_ext._data.findings import Findings, Refusal, listed
+from sccs_ext._data.inputs.columns import as_list
+
+GeneSets: TypeAlias = str | PathLike[str] | Mapping[str, Iterable[str]] | pd.DataFrame
+_TABLE_COLUMNS = (("source", "target"), ("geneset", "genesymbol"))
+
+
+def read_gene_sets(gene_sets: GeneSets, genes: Iterable[str], findings: Findings) -> dict[str, set[str]]:
+    """Each set's members among `genes`, spelt as there. A symbol with no exact match is matched ignoring case."""
+    genes = set(genes)
+    spellings = Counter(gene.casefold() for gene in genes)
+    # Where case tells two genes apart, as in the fly, only the exact spelling counts.
+    folded = {gene.casefold(): gene for gene in genes if spellings[gene.casefold()] == 1}
+    if isinstance(gene_sets, pd.DataFrame):
+        raw = _from_table(gene_sets)
+    elif isinstance(gene_sets, Mapping):
+        raw = {name: as_list(members) for name, members in gene_sets.items()}
+    else:
+        raw = _from_gmt(Path(gene_sets).expanduser(), set(spellings))
+    sets = {str(name): {str(gene).strip() for gene in members} for name, members in raw.items()}
+    symbols = set().union(*sets.values())
+    if not symbols:
+        raise Refusal("gene_sets_invalid", "The gene sets are empty. Check the file, mapping or table.")
+    match = {s: s if s in genes else folded[s.casefold()] for s in symbols if s in genes or s.casefold() in folded}
+    if not match:
+        raise Refusal(
+            "gene_sets_invalid",
+            f"No gene of the sets ({listed(sorted(symbols), 3)}) is among those tested ({listed(sorted(genes), 3)}), "
+            "even ignoring case. Use sets with the same kind of identifier and species.",
+        )
+    message = f"{len(match):,} of the sets' {len(symbols):,} symbols are among the {len(genes):,} tested genes"
+    if by_case := sum(symbol != gene for symbol, gene in match.items()):
+        note = "That pairs most human and mouse genes, but is no orthology map."
+        findings.add("genes_matched_by_case", "info", f"{message}, {by_case:,} of them only when ignoring case. {note}")
+    else:
+        findings.add("genes_matched", "ok", f"{message}.")
+    return {name: {match[gene] for gene in members if gene in match} for name, members in sets.items()}
+
+
+def _from_table(table: pd.DataFrame) -> dict[str, list[str]]:
+    for name, gene in _TABLE_COLUMNS:
+        if name in table and gene in table:
+            return {key: list(part) for key, part in table.dropna(subset=gene).groupby(name, observed=True)[gene]}
+    raise Refusal(
+        "gene_sets_invalid",
+        f"A table of gene sets needs the columns 'source' and 'target', but has {listed(table)}. Rename them.",
+    )
+
+
+def _from_gmt(path: Path, known: set[str]) -> dict[str, list[str]]:
+    try:
+        lines = path.read_text(encoding="utf-8-sig").split("\n")
+    except UnicodeDecodeError as error:
+        raise Refusal("gene_sets_invalid", f"{path.name} is not UTF-8 text ({error}). Save it as UTF-8.") from None
+    sets: dict[str, list[str]] = {}
+    described_by_gene = 0
+    for number, line in enumerate(lines, start=1):
+        if not line.strip() or line.lstrip().startswith("#"):
+            continue
+        fields = [field.strip() for field in next(csv.reader([line], delimiter="\t"))]
+        if len(fields) < 2 or not fields[0]:
+            raise Refusal(
+                "gene_sets_invalid",
+                f"Line {number} of {path.name} ({line[:40]!r}) is not a name, a description and genes, separated by "
+                "tabs. Mend or remove that line, or save the file as tab-separated text.",
+            )
+        name, members = fields[0], [gene for gene in fields[2:] if gene]
+        if set(sets.setdefault(name, members)) != set(members):
+            raise Refusal("gene_sets_invalid", f"Line {number} of {path.name} defines {name!r} again. Rename one.")
+        described_by_gene += fields[1].casefold() in known and fields[1] != name and fields[1].casefold() != "na"
+    share = pd.Series([gene.casefold() in known for members in sets.values() for gene in members], dtype=float).mean()
+    if described_by_gene and described_by_gene >= len(sets) * share / 3:
+        raise Refusal(
+            "gene_sets_invalid",
+            f"The second field of {path.name} holds genes, where a GMT file has a description, so they would be lost. "
+            "Insert a description, or an empty field, after each set's name.",
+        )
+    return sets

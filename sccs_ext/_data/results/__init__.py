@@ -1,0 +1,1 @@
+"""What is stored: writing it, reading it, and the table of metrics."""

@@ -1,0 +1,119 @@
+"""What both scoring modes store: the furcation, the star, and the record of how the fit was made."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import cache
+from hashlib import blake2b
+from importlib.metadata import version
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from sccs_ext._core.fate.scores import STATUSES
+from sccs_ext._core.fate.star import jittered
+from sccs_ext._data.checks import fit as fit_checks
+from sccs_ext._data.results.palette import STATUS_COLORS, segment_colors
+from sccs_ext._data.results.store import Output
+from sccs_ext._data.setup import Request, Setup
+from sccs_ext._utils.arguments import Seed
+
+if TYPE_CHECKING:
+    from anndata import AnnData
+
+
+@cache
+def versions() -> dict[str, str]:
+    """Versions of the packages that a result depends on."""
+    return {
+        name: version(name) for name in ("sccs-ext", "scanpy", "scvelo", "anndata", "numpy", "scipy", "pandas", "numba")
+    }
+
+
+def cells_fingerprint(star: np.ndarray, score: np.ndarray) -> str:
+    """A hash of stored per-cell values. It changes if cells move or go, but not if they are renamed."""
+    digest = blake2b(digest_size=8)
+    for values in (star, score):
+        digest.update(np.ascontiguousarray(np.nan_to_num(values, nan=-9), dtype="<f4").data)
+    return digest.hexdigest()
+
+
+def plan_fit(
+    adata: AnnData,
+    request: Request,
+    setup: Setup,
+    key: str,
+    status: np.ndarray,
+    dominant: np.ndarray,
+    rng: Seed,
+) -> tuple[Output, dict[str, Any]]:
+    """Plan the entries that every fit has, and start its record."""
+    furcation, source, output = setup.furcation, setup.source, Output(key)
+    colors = segment_colors(adata, furcation)
+    output.column("coverage", setup.coverage)
+    output.column("ordering", setup.ordering.values)
+    labelled(output, "segment", furcation.segment, furcation.names, colors)
+    labelled(output, "status", status, list(STATUSES), [STATUS_COLORS[name] for name in STATUSES])
+    labelled(output, "dominant_fate", dominant, furcation.fates, colors[1:])
+    star = jittered(setup.star, furcation.segment, np.random.default_rng(rng))
+    output.put("obsm", f"X_{key}_star", star)
+    output.put("obsm", f"{key}_star_step", setup.star_step.copy())
+    output.claim("obsm", f"{request.vkey}_{key}_star")
+
+    transition = request.transition if isinstance(request.transition, str) else None
+    if not source.key or transition == f"{key}_graph":
+        transition = f"{key}_graph"  # later tools need the matrix again
+        output.put("obsp", transition, source.graph.edges.matrix)
+    rescaled, empty = fit_checks.row_totals(setup)
+    members = [
+        (name, label) for name, labels in zip(furcation.names, furcation.members, strict=True) for label in labels
+    ]
+    record = {
+        "params": {
+            "root": furcation.members[0],
+            "fates": furcation.fates,
+            "groupby": furcation.groupby,
+            "ordering": setup.ordering.name,
+            "transition": transition,
+            "vkey": request.vkey,
+        },
+        "segments": pd.DataFrame({"segment": furcation.names, "color": colors}),
+        "labels": pd.DataFrame(members, columns=["segment", "label"]),
+        "velocity_model": _velocity_model(adata, request),
+        "graph": {
+            "source": str(source),
+            "fingerprint": source.graph.fingerprint,
+            "n_cells": adata.n_obs,
+            "n_edges": source.graph.n_edges,
+            "rows_normalised": rescaled,
+            "rows_empty": empty,
+        },
+        "cells_fingerprint": cells_fingerprint(star, status),
+        "versions": versions(),
+    }
+    return output, record
+
+
+def labelled(output: Output, name: str, codes: np.ndarray, labels: list[str], colors: list[str]) -> None:
+    """Plan a categorical column, with the colours that scanpy's plots will use for it."""
+    output.column(name, pd.Categorical.from_codes(codes, labels))
+    output.put("uns", f"{output.key}_{name}_colors", np.array(colors, dtype=object))
+
+
+def plan_scores(output: Output, scores: Mapping[str, np.ndarray], fates: list[str], share: str) -> None:
+    """Plan a column for each metric, and for the `share` of the fates both columns and a table."""
+    output.columns(share, fates, scores[share])
+    output.frame(share, fates, scores[share], shown=False)
+    for name, values in scores.items():
+        if values.ndim == 1 and name != "coverage":
+            output.column(name, values)
+
+
+def _velocity_model(adata: AnnData, request: Request) -> str:
+    vkey: str | None = request.vkey
+    if request.transition is not None:
+        # `pp.transition_matrix` notes which velocities it used; of other matrices we know nothing.
+        made = adata.uns.get(f"{request.transition}_params", {}) if isinstance(request.transition, str) else {}
+        vkey = made.get("vkey")
+    return str(adata.uns.get(f"{vkey}_params", {}).get("mode", "not recorded"))

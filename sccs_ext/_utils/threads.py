@@ -1,0 +1,72 @@
+"""Compiled kernels, and running them on blocks of rows.
+
+Kernels release the GIL and run on plain threads. numba's own parallel loops compile several times slower, and their
+fallback backend aborts the process when two threads, as in a Dask worker, enter it at once.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from typing import Any
+
+import numba
+import numpy as np
+
+from sccs_ext._utils.progress import progress
+
+# Full fastmath would drop the checks for NaN, and it makes the row products slower.
+kernel = numba.njit(cache=True, nogil=True, fastmath={"contract"}, error_model="numpy")
+
+Block = tuple[int, int]
+_BLOCK_WORK = 200_000
+
+
+def thread_count() -> int:
+    """As many threads as numba is allowed, which joblib lowers inside its workers."""
+    return numba.get_num_threads()
+
+
+def row_blocks(indptr: np.ndarray, count: int | None = None) -> list[Block]:
+    """Split rows into blocks with equal numbers of entries; by default, blocks that fit in a core's cache."""
+    count = count or int(indptr[-1]) // _BLOCK_WORK + 1
+    cuts = np.searchsorted(indptr, np.linspace(0, indptr[-1], count + 1)[1:-1].astype(indptr.dtype)).tolist()
+    return list(zip([0, *cuts], [*cuts, len(indptr) - 1], strict=True))
+
+
+def equal_blocks(count: int, size: int) -> list[Block]:
+    """Split rows into blocks of one size."""
+    return [(start, min(start + size, count)) for start in range(0, count, size)]
+
+
+def run_blocks(function: Callable[..., Any], blocks: Sequence[Block], *args: Any, name: str = "") -> None:
+    """Call ``function(start, stop, *args)`` for every block. Blocks must write to different places.
+
+    With a `name`, long work shows its progress.
+    """
+    if name:
+        with progress(name, total=len(blocks)) as bar:
+            return run_blocks(lambda *block: (function(*block, *args), bar.update()), blocks)
+    waiting = iter(blocks)
+
+    def work() -> None:
+        for start, stop in waiting:
+            function(start, stop, *args)
+
+    helpers = [_pool(os.getpid()).submit(work) for _ in range(min(thread_count(), len(blocks)) - 1)]
+    try:
+        work()
+    finally:
+        for _ in waiting:  # after an interrupt, leave the helpers nothing to start
+            pass
+        for helper in helpers:
+            if not helper.cancel():
+                helper.result()
+
+
+@cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    # Keyed by process, since a forked child inherits the pool but not its threads.
+    return ThreadPoolExecutor(numba.config.NUMBA_NUM_THREADS, thread_name_prefix=f"sccs-{process}")

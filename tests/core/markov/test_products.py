@@ -1,0 +1,46 @@
+import numpy as np
+import pytest
+from scipy import sparse
+
+from sccs_ext._core.markov import simd
+from sccs_ext._core.markov.solver import bicgstab
+from sccs_ext._core.markov.walk import multiply
+
+
+@pytest.mark.parametrize("n", [300, simd._CACHED_VALUES // simd.LANES + 1])
+@pytest.mark.parametrize("columns", [1, 4, 7])
+def test_products_equal_scipys_with_and_without_looking_ahead(n, columns):
+    rng = np.random.default_rng(0)
+    indptr = np.r_[0, rng.integers(0, 14, n).cumsum()]
+    indices, weights = rng.integers(0, n, indptr[-1], dtype=np.int32), rng.random(indptr[-1])
+    values, out, gain = simd.table(n, columns), simd.table(n, columns), rng.random(n)
+    values[:, :columns] = rng.random((n, columns))
+    multiply(0, n, np.arange(n), indptr, indices, weights, gain, values, out)
+    expected = gain[:, None] * (sparse.csr_matrix((weights, indices, indptr), shape=(n, n)) @ values)
+    np.testing.assert_allclose(out, expected, rtol=1e-13)
+
+
+@pytest.mark.parametrize("rows", [1, 3, 1000, 70_001])
+def test_tables_are_zeros_that_start_on_a_cache_line(rows):
+    values = simd.table(rows, 5)
+    assert values.shape == (rows, 8)
+    assert values.flags.c_contiguous
+    assert values.ctypes.data % 64 == 0
+    assert not values.any()
+
+
+def test_bicgstab_over_several_blocks_solves_a_diagonal_system_alike_on_any_threads(monkeypatch):
+    rng = np.random.default_rng(0)
+    n = 2 * bicgstab._BLOCK_ROWS + 5
+    diagonal, right = rng.uniform(1, 2, (n, 1)), rng.random((n, 8))
+
+    def run(threads):
+        monkeypatch.setattr("sccs_ext._utils.threads.thread_count", lambda: threads)
+        x = np.zeros_like(right)
+        steps = bicgstab.bicgstab(lambda vector, out: np.multiply(diagonal, vector, out=out), x, right.copy())
+        sizes = [next(steps) for _ in range(30)]
+        assert sizes[-1] < 1e-11 < sizes[0]
+        return x
+
+    np.testing.assert_allclose(run(2), right / diagonal, atol=1e-11)
+    np.testing.assert_array_equal(run(1), run(2))
