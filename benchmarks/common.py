@@ -73,7 +73,8 @@ def allocated(work):
 
 def seconds_and_resident(work):
     """Time, and growth of the resident memory, for peers whose libraries allocate on their own."""
-    process, done = psutil.Process(), threading.Event()
+    process = psutil.Process()
+    done = threading.Event()
     sizes = [process.memory_info().rss]
 
     def watch():

@@ -21,7 +21,9 @@ from sccs_ext._core.markov.solver.absorption import solve
 from sccs_ext._core.markov.transition import build_walk
 
 NAMES = {"root": "Root", "fates": ["A", "B", "C"]}
-NULL_RUNS, EFFECT_RUNS, SLOW_RUNS = 500, 100, 30
+NULL_RUNS = 500
+EFFECT_RUNS = 100
+SLOW_RUNS = 30
 PANCREAS_FIT = []
 NULLS = {
     "Simulated, 5 v 5": {"replicates": 5},
@@ -57,7 +59,8 @@ def experiment(design, seed, n_obs=1500):
         PANCREAS_FIT.append(fitted(common.pancreas(), common.PANCREAS))
     adata = PANCREAS_FIT[0]
     sample = np.random.default_rng(seed).choice(len(design), adata.n_obs, p=np.divide(design, sum(design)))
-    adata.obs["replicate"], adata.obs["condition"] = sample.astype(str), np.where(2 * sample < len(design), "a", "b")
+    adata.obs["replicate"] = sample.astype(str)
+    adata.obs["condition"] = np.where(2 * sample < len(design), "a", "b")
     return adata
 
 
@@ -82,9 +85,11 @@ def null_run(name, seed):
 def own_walks(adata):
     """The effect and p-value of two other estimators: hand steps to a replicate's own cells, or refit each split."""
     sccs.pp.transition_matrix(adata)
-    matrix, x = adata.obsp["sccs_transition"], adata.obsm["X_pca"]
+    matrix = adata.obsp["sccs_transition"]
+    x = adata.obsm["X_pca"]
     outcome, sample = (adata.obs[name].cat.codes.to_numpy() for name in ("sccs_anchor", "replicate"))
-    root, whole = (adata.obs["clusters"] == "Root").to_numpy(), build_walk(weight_graph(matrix), outcome >= 0)
+    root = (adata.obs["clusters"] == "Root").to_numpy()
+    whole = build_walk(weight_graph(matrix), outcome >= 0)
 
     def lean(walk, anchors, cells):
         return np.nanmean(fate_scores(solve(walk, anchors, 3, 64, tolerance=1e-6), 3, 1e-5)["cfa"][cells, 0])

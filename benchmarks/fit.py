@@ -45,11 +45,10 @@ def measure(size, peers):
     adata, names = (
         (common.pancreas(), common.PANCREAS) if size == "pancreas" else (common.simulated(int(size)), common.SIMULATED)
     )
-    fit, graphs = (
-        partial(sccs.tl.future_fate, adata, **names),
-        [adata.uns[f"velocity_graph{end}"] for end in ("", "_neg")],
-    )
-    ours, small = seconds(fit, 3 if adata.n_obs > 100_000 else 7), adata.n_obs <= 100_000
+    fit = partial(sccs.tl.future_fate, adata, **names)
+    graphs = [adata.uns[f"velocity_graph{end}"] for end in ("", "_neg")]
+    ours = seconds(fit, 3 if adata.n_obs > 100_000 else 7)
+    small = adata.n_obs <= 100_000
     memory = common.allocated(fit) / sum(g.data.nbytes + g.indices.nbytes + g.indptr.nbytes for g in graphs)
     products = scCS = cellrank = ""
     if small:
@@ -61,7 +60,8 @@ def measure(size, peers):
         cellrank = beside(ours, partial(cellrank_fit, adata.copy()), repeats)
     if peers and small and common.HAS_SCCS:
         scCS = beside(ours, lambda: common.peer_fit(adata, **names).score(verbose=False), repeats)
-    edges, passes = sum(g.nnz for g in graphs) / adata.n_obs, adata.uns["sccs"]["solver"]["passes"]
+    edges = sum(g.nnz for g in graphs) / adata.n_obs
+    passes = adata.uns["sccs"]["solver"]["passes"]
     name = f"{adata.n_obs:,}" + " (pancreas)" * (size == "pancreas")
     row(name, f"{edges:.0f}", f"{ours:.3g} s", passes, f"{memory:.2f}x", products, scCS, cellrank)
     return ours

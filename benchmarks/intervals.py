@@ -15,7 +15,8 @@ from joblib import Parallel, delayed
 import sccs_ext as sccs
 from sccs_ext.datasets._graph import cosine_graphs, neighbour_graph
 
-FATES, PROBES = ["A", "B", "C"], 40
+FATES = ["A", "B", "C"]
+PROBES = 40
 
 
 def experiment(n_obs, seed):
@@ -29,7 +30,8 @@ def experiment(n_obs, seed):
     with quiet():
         sccs.tl.future_fate(adata, "Root", FATES)
         sccs.tl.fate_uncertainty(adata, n_draws=100, rng=seed)
-    cell, root = sccs.get.cells(adata)[:PROBES], sccs.get.uncertainty(adata).set_index("metric")
+    cell = sccs.get.cells(adata)[:PROBES]
+    root = sccs.get.uncertainty(adata).set_index("metric")
     return {
         "A cell's CFA": [
             cell[[f"cfa{end}_{fate}" for fate in FATES]].to_numpy().ravel() for end in ("", "_low", "_high")
@@ -51,6 +53,7 @@ if __name__ == "__main__":
         cells = []
         for results in runs:
             estimate, low, high = np.array([result[name] for result in results]).transpose(1, 0, 2)
-            truth, needed = estimate.mean(axis=0), np.ptp(np.quantile(estimate, [0.025, 0.975], axis=0), axis=0)
+            truth = estimate.mean(axis=0)
+            needed = np.ptp(np.quantile(estimate, [0.025, 0.975], axis=0), axis=0)
             cells.append(f"{np.mean((low <= truth) & (truth <= high)):.0%}, {(high - low).mean() / needed.mean():.2f}")
         row(name, *cells)

@@ -33,7 +33,8 @@ def repeated():
 
 def with_genes(n_root, n_genes):
     """A fit whose root has about so many cells, with random expression that is 10% non-zero."""
-    base, rng = sccs.datasets.furcation(int(n_root / 0.4), fates=4, n_vars=0, n_neighbors=10), np.random.default_rng(0)
+    base = sccs.datasets.furcation(int(n_root / 0.4), fates=4, n_vars=0, n_neighbors=10)
+    rng = np.random.default_rng(0)
     each = n_genes // 10
     indices = (np.arange(each, dtype=np.int32) * 10 + rng.integers(10, size=(base.n_obs, each), dtype=np.int32)).ravel()
     values = rng.standard_exponential(indices.size, dtype=np.float32)
@@ -46,9 +47,11 @@ def with_genes(n_root, n_genes):
 def genes():
     header("Root cells x genes", "`fate_genes`", "Extra memory", "scCS")
     for n_root, n_genes in ((2_000, 5_000), (50_000, 20_000)):
-        adata, peer = with_genes(n_root, n_genes), ""
+        adata = with_genes(n_root, n_genes)
+        peer = ""
         job = partial(sccs.tl.fate_genes, adata)
-        ours, memory = seconds(job, 2), common.allocated(job)
+        ours = seconds(job, 2)
+        memory = common.allocated(job)
         if common.HAS_SCCS and n_root < 10_000:
             with common.quiet():
                 model = common.peer_fit(adata, **common.SIMULATED)

@@ -22,10 +22,8 @@ def like_pancreas(n):
     adata = common.pancreas()
     now, later, _ = read_states(adata, None, None, "velocity", 1, 20)
     first = RNG.integers(len(now), size=n)
-    second, share = (
-        adata.obsp["distances"].indices.reshape(len(now), -1)[first, RNG.integers(29, size=n)],
-        RNG.random((n, 1)),
-    )
+    second = adata.obsp["distances"].indices.reshape(len(now), -1)[first, RNG.integers(29, size=n)]
+    share = RNG.random((n, 1))
     noise = RNG.normal(size=(n, 20)) * (now[first] - now[second]).std(axis=0) / 2
     return [share * state[first] + (1 - share) * state[second] + noise for state in (now, later)]
 

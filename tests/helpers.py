@@ -92,8 +92,10 @@ def whole_study(n_obs=800):
     adata = sccs.datasets.furcation(
         n_obs, conditions=["$x$", "_hidden", "<i>"], replicates=3, effect=1, n_vars=20, n_neighbors=15
     )
-    rng, fates = np.random.default_rng(0), dict(zip(AWKWARD, "ABC", strict=True))
-    adata.obs["days"], adata.obs["seen"] = rng.exponential(size=n_obs), rng.choice(AWKWARD, n_obs)
+    rng = np.random.default_rng(0)
+    fates = dict(zip(AWKWARD, "ABC", strict=True))
+    adata.obs["days"] = rng.exponential(size=n_obs)
+    adata.obs["seen"] = rng.choice(AWKWARD, n_obs)
     sccs.tl.future_fate(adata, "Root", fates)
     sccs.tl.instantaneous(adata, "Root", fates)
     sccs.tl.sensitivity(adata, horizons=[16, 64], anchor_quantiles=[0.8, 0.9])

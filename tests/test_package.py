@@ -1,6 +1,6 @@
-import ast
 import doctest
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -8,16 +8,7 @@ from pathlib import Path
 import sccs_ext
 
 PACKAGE = Path(sccs_ext.__file__).parent
-MAY_IMPORT = {
-    "_core": set(),
-    "_data": {"_core"},
-    "pp": {"_core", "_data"},
-    "tl": {"_core", "_data"},
-    "get": {"_core", "_data"},
-    "pl": {"_core", "_data", "get"},
-    "report": {"_core", "_data", "get", "pl"},
-    "datasets": {"_core"},
-}
+ROOT = Path(__file__).parents[1]
 
 
 def test_import_loads_nothing_heavy():
@@ -39,31 +30,38 @@ sccs.tl.future_fate(adata, "Root", ["A", "B", "C"], effective_horizon=0.1)
     assert "the user's own" in shown and "[horizon_short]" in shown
 
 
+def lint_imports(folder):
+    code = "import sys; from importlinter.cli import lint_imports; sys.exit(lint_imports(no_cache=True))"
+    return subprocess.run([sys.executable, "-c", code], cwd=folder, capture_output=True, text=True)
+
+
 def test_imports_point_one_way():
-    for part, allowed in MAY_IMPORT.items():
-        for path in (PACKAGE / part).glob("*.py"):
-            for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
-                if isinstance(node, ast.ImportFrom | ast.Import):
-                    names = [node.module] if getattr(node, "module", None) else [alias.name for alias in node.names]
-                    tops = {name.split(".")[0] for name in names}
-                    assert getattr(node, "level", 0) != 2 or tops <= allowed | {"_warnings"}, path
-                    assert part != "_core" or not tops & {"anndata", "scanpy", "matplotlib", "seaborn"}, path
+    result = lint_imports(ROOT)
+    assert result.returncode == 0, result.stdout
 
 
-def test_the_manual_lists_every_public_name_and_finding():
-    docs = Path(__file__).parents[1] / "docs"
-    api, findings = ((docs / name).read_text(encoding="utf-8") for name in ("api.md", "findings.md"))
+def test_the_import_contracts_catch_a_wrong_import(tmp_path):
+    shutil.copy(ROOT / "pyproject.toml", tmp_path)
+    shutil.copytree(PACKAGE, tmp_path / "sccs_ext", ignore=shutil.ignore_patterns("__pycache__"))
+    (tmp_path / "sccs_ext/_core/wrong.py").write_text("from sccs_ext.pl import star\n")
+    (tmp_path / "sccs_ext/_core/markov/solver/wrong.py").write_text("import anndata\n")
+    printed = lint_imports(tmp_path).stdout
+    assert "sccs_ext._core.wrong -> sccs_ext.pl" in printed
+    assert "sccs_ext._core.markov.solver.wrong -> anndata" in printed
+
+
+def test_the_manual_lists_every_public_name():
+    listed = set((ROOT / "docs/api.md").read_text(encoding="utf-8").split())
     for part in ("pp", "tl", "get", "pl", "datasets"):
-        assert {f"{part}.{name}" for name in getattr(sccs_ext, part).__all__} <= set(api.split())
-    sources = {path.stem: path.read_text(encoding="utf-8") for path in PACKAGE.rglob("*.py")}
-    codes = set(re.findall(r'findings\.(?:add|attempt)\(\s*"(\w+)"', "".join(sources.values())))
-    for name in ("graph", "staleness", "furcation", "ordering", "columns", "design", "design_checks"):
-        codes |= set(
-            re.findall(
-                r'(?:Refusal|Missing)\(\s*"(\w+)"', (PACKAGE / "_data" / f"{name}.py").read_text(encoding="utf-8")
-            )
-        )
-    assert len(codes) > 60 and codes <= set(re.findall(r"`(\w+)`", findings))
+        assert {f"{part}.{name}" for name in getattr(sccs_ext, part).__all__} <= listed
+
+
+def test_the_manual_explains_every_finding():
+    source = "".join(path.read_text(encoding="utf-8") for path in PACKAGE.rglob("*.py"))
+    codes = set(re.findall(r'(?:findings\.add|findings\.attempt|Refusal|Missing)\(\s*"(\w+)"', source))
+    explained = set(re.findall(r"`(\w+)`", (ROOT / "docs/findings.md").read_text(encoding="utf-8")))
+    assert len(codes) > 60
+    assert sorted(codes - explained) == []
 
 
 def test_examples_in_docstrings():

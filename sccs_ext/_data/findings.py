@@ -16,21 +16,6 @@ T = TypeVar("T")
 Level = Literal["ok", "info", "warning", "error"]
 
 
-class Refusal(ValueError):
-    """Input that no right answer can come from. The message gives the cause and the remedy."""
-
-    def __init__(self, code: str, message: str) -> None:
-        super().__init__(code, message)
-        self.code, self.message = code, message
-
-    def __str__(self) -> str:
-        return self.message
-
-
-class Missing(Refusal, KeyError):
-    """A refusal because something that was named is not there."""
-
-
 class Findings:
     """Collects findings. A tool stops at the first refusal; preflight is lenient, and carries on where it can."""
 

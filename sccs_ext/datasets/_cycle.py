@@ -34,7 +34,8 @@ def cycle(n_obs: int = 500, *, gap: float = 0.0, n_dims: int = 3, noise: float =
     """
     n_obs = check_count("n_obs", n_obs, low=2, high=2_000_000)
     n_dims = check_count("n_dims", n_dims, low=2, high=10**8 // n_obs)
-    gap, noise = check_number("gap", gap, low=0, high=0.9), check_number("noise", noise, low=0)
+    gap = check_number("gap", gap, low=0, high=0.9)
+    noise = check_number("noise", noise, low=0)
     rng = np.random.default_rng(rng)
     share = rng.random(n_obs)
     angle = 2 * np.pi * (gap + (1 - gap) * share)

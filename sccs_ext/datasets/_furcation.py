@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from sccs_ext._core.markov.transition import self_cosines
+from sccs_ext._core.markov.graph import self_cosines
 from sccs_ext._utils.arguments import Seed, check_choice, check_count, check_number
 
 from ._courses import COURSES
@@ -118,7 +118,8 @@ def furcation(
     segment[rng.random(n_obs) < _ROOT_SHARE] = 0
     angle = 2 * np.pi * np.arange(len(names)) / len(names)
     sideways = np.zeros((len(names), _DIMENSIONS))
-    sideways[:, 1], sideways[:, 2] = np.cos(angle), np.sin(angle)
+    sideways[:, 1] = np.cos(angle)
+    sideways[:, 2] = np.sin(angle)
     paths = [(courses or {}).get(name, "forward") for name in names]
     position, velocity, time = _cells(segment, sideways, paths, rng)
     velocity[segment == 0] += _STEER * (shift["velocity"] @ sideways)[sample[segment == 0]]
@@ -170,7 +171,8 @@ def _samples(
     if not conditions:
         if np.any(effect) or paired:
             raise ValueError("`effect` and `paired` need `conditions`, for example `conditions=2`.")
-        conditions, replicates = 1, 1
+        conditions = 1
+        replicates = 1
     if isinstance(conditions, int | np.integer):
         conditions = ["control", "treated", *(f"treated{i}" for i in range(2, conditions))][:conditions]
     counts = np.full(len(conditions), replicates) if np.ndim(replicates) == 0 else np.asarray(replicates)

@@ -13,7 +13,9 @@ _CHUNK = 2000
 
 def neighbour_graph(position: np.ndarray, n_neighbors: int, group: np.ndarray) -> sparse.csr_matrix:
     """Distances from each cell to its nearest others in the same group; as in scanpy, the cell itself counts as one."""
-    rows, columns, distances = [], [], []
+    rows = []
+    columns = []
+    distances = []
     for code in np.unique(group):
         cells = np.flatnonzero(group == code).astype(np.int32)
         k = min(n_neighbors, cells.size)

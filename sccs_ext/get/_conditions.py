@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from sccs_ext._data.findings import Missing, listed
+from sccs_ext._data.findings import listed
 from sccs_ext._data.results.fit import Fit
+from sccs_ext._exceptions import Missing
 
 if TYPE_CHECKING:
     from anndata import AnnData

@@ -9,8 +9,8 @@ import pandas as pd
 
 from sccs_ext._core.fate.star import arm_position, outward
 from sccs_ext._core.statistics.bins import quantile_bins, weighted_means
-from sccs_ext._data.findings import Refusal
 from sccs_ext._data.results.fit import Fit
+from sccs_ext._exceptions import Refusal
 from sccs_ext._utils.arguments import check_count, check_number
 from sccs_ext._warnings import import_scvelo
 
@@ -37,7 +37,8 @@ def velocity_grid(adata: AnnData, *, density: float = 0.6, key: str = "sccs") ->
     pandas.DataFrame
         ``x``, ``y``, ``dx`` and ``dy`` of each grid point near cells.
     """
-    fit, density = Fit(adata, key), check_number("density", density, low=0.1, high=4)
+    fit = Fit(adata, key)
+    density = check_number("density", density, low=0.1, high=4)
     cells = np.random.default_rng(0).permutation(np.flatnonzero(~np.isnan(fit.star_step[:, 0])))[:_GRID_CELLS]
     if len(cells) < 2:
         raise Refusal("too_few", "Fewer than two cells have a step on the star. Use the whole AnnData.")
@@ -65,7 +66,8 @@ def rose(adata: AnnData, *, n_bins: int = 36, key: str = "sccs") -> pd.DataFrame
         Each sector's ``angle`` in degrees (0 is along the root, towards the fork), its ``n_cells``, and its ``share``
         of the summed step lengths.
     """
-    fit, n_bins = Fit(adata, key), check_count("n_bins", n_bins, low=4, high=360)
+    fit = Fit(adata, key)
+    n_bins = check_count("n_bins", n_bins, low=4, high=360)
     step = fit.star_step[fit.segment == 0]
     step = step[np.hypot(*step.T) > 0]
     sector = np.round(np.arctan2(step[:, 1], step[:, 0]) / (2 * np.pi) * n_bins).astype(int) % n_bins
@@ -97,12 +99,12 @@ def branch_velocity(adata: AnnData, *, n_bins: int = 10, key: str = "sccs") -> p
         With ``segment``, ``component`` (``along`` is positive up the ordering, ``across`` to its left), ``position``
         on the arm from 0 to 1, ``mean``, ``sem`` and ``n_cells``.
     """
-    fit, n_bins, parts = Fit(adata, key), check_count("n_bins", n_bins), []
-    position, step, heading = (
-        arm_position(fit.segment, fit.values("ordering")),
-        fit.star_step,
-        outward(fit.segment, len(fit.fates)),
-    )
+    fit = Fit(adata, key)
+    n_bins = check_count("n_bins", n_bins)
+    parts = []
+    position = arm_position(fit.segment, fit.values("ordering"))
+    step = fit.star_step
+    heading = outward(fit.segment, len(fit.fates))
     components = {
         "along": (step * heading).sum(axis=1),
         "across": step[:, 1] * heading[:, 0] - step[:, 0] * heading[:, 1],

@@ -75,7 +75,8 @@ def summary(adata: AnnData, *, groupby: str | None = None, key: str = "sccs") ->
     }
     counts = pd.DataFrame({"n_cells": 1, **undefined}).groupby(by, observed=True).sum()
     common = shared.groupby(by, observed=True).mean().join(counts)
-    dominant, parts = fit.codes("dominant_fate", fit.fates), {}
+    dominant = fit.codes("dominant_fate", fit.fates)
+    parts = {}
     for code, fate in enumerate(fit.fates):
         own = pd.DataFrame({metric.key: fit.measure(metric, fate) for metric in metrics if metric.per_fate})
         parts[fate] = own.assign(dominant=dominant == code).groupby(by, observed=True).mean().join(common)

@@ -11,11 +11,12 @@ import pandas as pd
 from sccs_ext._core.fate.scores import STATUSES
 from sccs_ext._core.fate.star import arm_position, corners
 from sccs_ext._core.statistics.bins import quantile_bins, weighted_means
-from sccs_ext._data.findings import Refusal
+from sccs_ext._data.inputs.cell_sets import Cells
 from sccs_ext._data.inputs.columns import groups
 from sccs_ext._data.results.features import read_features
 from sccs_ext._data.results.fit import Fit
 from sccs_ext._data.results.metrics import FLUX, FUTURE, REACH
+from sccs_ext._exceptions import Refusal
 from sccs_ext._utils.arguments import check_count
 
 if TYPE_CHECKING:
@@ -40,11 +41,14 @@ def ordering(adata: AnnData, *, key: str = "sccs") -> pd.DataFrame:
         whose next step goes ``forward`` and ``backward``.
     """
     fit = Fit(adata, key)
-    values, flux = pd.Series(fit.values("ordering")), pd.Series(fit.values(FLUX[fit.mode]))
-    rows, middle = [], values[fit.segment == 0].median()
+    values = pd.Series(fit.values("ordering"))
+    flux = pd.Series(fit.values(FLUX[fit.mode]))
+    rows = []
+    middle = values[fit.segment == 0].median()
     for code, name in enumerate(fit.segments):
-        own, moving = values[fit.segment == code], flux[(fit.segment == code) & (fit.outcome < 0)].dropna()
-        start = values[fit.outcome == code - 1].min() if code else np.nan
+        own = values[fit.segment == code]
+        moving = flux[(fit.segment == code) & (fit.anchor_codes < 0)].dropna()
+        start = values[fit.anchor_codes == code - 1].min() if code else np.nan
         after = (own > middle).mean() if np.isfinite(middle) else np.nan
         spread = own.quantile([0.05, 0.5, 0.95])
         rows.append((name, len(own), own.nunique(), *spread, after, start, (moving > 0).mean(), (moving < 0).mean()))
@@ -53,7 +57,7 @@ def ordering(adata: AnnData, *, key: str = "sccs") -> pd.DataFrame:
 
 
 def composition(
-    adata: AnnData, *, groupby: str | None = None, population: Any = None, key: str = "sccs"
+    adata: AnnData, *, groupby: str | None = None, population: Cells | None = None, key: str = "sccs"
 ) -> pd.DataFrame:
     """Get how groups of cells divide among the fates.
 
@@ -79,13 +83,14 @@ def composition(
     fit = Fit(adata, key)
     mask = fit.population("selected" if population is None and groupby is None else population)[0]
     labels = fit.segment_labels if groupby is None else groups(adata, groupby, "groupby")
-    status, dominant = fit.codes("status", list(STATUSES)), fit.codes("dominant_fate", fit.fates)
+    status = fit.codes("status", list(STATUSES))
+    dominant = fit.codes("dominant_fate", fit.fates)
     part = np.where(dominant >= 0, dominant, len(fit.fates) - 1 + status % len(STATUSES))
     names = [*fit.fates, *(f"({name})" for name in STATUSES[1:])]
     measures = {"cells": (part[mask, None] == np.arange(len(names)), names)}
     if fit.mode == FUTURE:
-        mass = np.column_stack([fit.matrix("probability", fit.outcomes), fit.values("ufp")])
-        measures["probability"] = (mass[mask], [*fit.outcomes, "(unresolved)"])
+        mass = np.column_stack([fit.matrix("probability", fit.outcome_names), fit.values("ufp")])
+        measures["probability"] = (mass[mask], [*fit.outcome_names, "(unresolved)"])
     rows = []
     for measure, (values, names) in measures.items():
         for code, block in pd.DataFrame(values).groupby(labels.codes[mask]):
@@ -152,8 +157,11 @@ def trends(
         With ``feature``, ``fate``, ``segment``, the bin's mean ``ordering`` and ``rank`` (-1 to 0 in the root, 0 to 1
         in a fate), ``mean``, ``n_cells``, and ``sem``: the standard error between cells, which is no test.
     """
-    fit, parts = Fit(adata, key), []
-    n_bins, position, shares = check_count("n_bins", n_bins), fit.values("ordering"), fit.matrix(fit.share)
+    fit = Fit(adata, key)
+    parts = []
+    n_bins = check_count("n_bins", n_bins)
+    position = fit.values("ordering")
+    shares = fit.matrix(fit.share)
     cells = [np.flatnonzero(fit.segment == code) for code in range(len(fit.segments))]
     rank = arm_position(fit.segment, position) - (fit.segment == 0)
     bins = [quantile_bins(position[own], n_bins) for own in cells]

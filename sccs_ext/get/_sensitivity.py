@@ -55,9 +55,13 @@ def conclusions(adata: AnnData, *, key: str = "sccs") -> pd.DataFrame:
         With the ``topic``, whether it ``holds`` throughout, and a plain ``statement``.
     """
     fit = Fit(adata, key)
-    table, base = fit.table("sensitivity"), fit.table("sensitivity", "fit")
-    cfa, fitted = table["cfa"].to_numpy().reshape(-1, len(base)), base["cfa"].to_numpy()
-    settings, names, total = table.iloc[:: len(base)], base["fate"].tolist(), len(cfa)
+    table = fit.table("sensitivity")
+    base = fit.table("sensitivity", "fit")
+    cfa = table["cfa"].to_numpy().reshape(-1, len(base))
+    fitted = base["cfa"].to_numpy()
+    settings = table.iloc[:: len(base)]
+    names = base["fate"].tolist()
+    total = len(cfa)
     rows = []
 
     def count(kept: np.ndarray) -> str:
@@ -75,7 +79,8 @@ def conclusions(adata: AnnData, *, key: str = "sccs") -> pd.DataFrame:
             unsettled = f" Unsettled: {'; '.join(swaps[:4])}{'; ...' * (len(swaps) > 4)}." if swaps else ""
             rows.append(("ranking", kept.all(), f"The order {order} is kept in {count(kept)}.{unsettled}"))
         change = np.abs(cfa - fitted)
-        worst, steady = np.nan_to_num(change, nan=0).max(axis=0).argmax(), (change <= _STEADY_CFA).all(axis=1)
+        worst = np.nan_to_num(change, nan=0).max(axis=0).argmax()
+        steady = (change <= _STEADY_CFA).all(axis=1)
         span = (
             f"{names[worst]} moves most, from {np.fmin.reduce(cfa[:, worst]):.2f} to "
             f"{np.fmax.reduce(cfa[:, worst]):.2f}"
@@ -85,7 +90,8 @@ def conclusions(adata: AnnData, *, key: str = "sccs") -> pd.DataFrame:
         kept = agreement.to_numpy() >= _STEADY_CELLS
         statement = f"{_STEADY_CELLS:.0%} of root cells keep their highest fate in {count(kept)}"
         rows.append(("cells", kept.all(), f"{statement}; the least is {agreement.min():.0%}."))
-    dfr, high = settings["dfr"], base["dfr"][0] >= LOW_REACH
+    dfr = settings["dfr"]
+    high = base["dfr"][0] >= LOW_REACH
     kept = (dfr.to_numpy() >= LOW_REACH) == high
     statement = f"Root DFR is {'at least' if high else 'below'} {LOW_REACH} in {count(kept)}"
     rows.append(("reach", kept.all(), f"{statement}; it runs from {dfr.min():.2f} to {dfr.max():.2f}."))

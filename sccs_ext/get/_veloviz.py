@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from sccs_ext._data.findings import Missing
 from sccs_ext._data.results.store import plain, read_record, read_slot
+from sccs_ext._exceptions import Missing
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -52,7 +52,9 @@ def veloviz_sweep(adata: AnnData, *, key: str = "veloviz") -> pd.DataFrame:
     """
     if (sweep := read_record(adata, key, ("veloviz",)).get("results", {}).get("veloviz_sweep")) is None:
         raise Missing("fit_missing", f"{key!r} has no sweep yet. Run `sccs.tl.veloviz_sweep` first.")
-    sweep, layouts, parts = plain(sweep), np.asarray(read_slot(adata, "obsm", f"{key}_sweep", "veloviz_sweep")), []
+    sweep = plain(sweep)
+    layouts = np.asarray(read_slot(adata, "obsm", f"{key}_sweep", "veloviz_sweep"))
+    parts = []
     for value, edges, (x, y) in zip(
         sweep["params"]["values"], sweep["n_edges"], layouts.T.reshape(-1, 2, adata.n_obs), strict=True
     ):

@@ -11,6 +11,7 @@ import seaborn as sns
 from matplotlib.axes import Axes
 
 from sccs_ext import get
+from sccs_ext._core.statistics.multiple_testing import ALPHA
 from sccs_ext._data.inputs.columns import categories, column
 from sccs_ext._data.results.features import read_feature
 from sccs_ext._data.results.fit import Fit
@@ -51,7 +52,9 @@ def replicates(
     """
     fit = Fit(adata, key)
     table, tests = (getter(adata, _first(fit, metrics), key=key) for getter in (get.replicates, get.comparison))
-    params, colors, axes = fit.result(_TOOL)["params"], _colors(fit), []
+    params = fit.result(_TOOL)["params"]
+    colors = _colors(fit)
+    axes = []
     for panel, rows, name in _by_measure(table, ax, (1.3 + 0.55 * len(colors), 2.9)):
         place = pd.Index(colors).get_indexer(rows["condition"])
         unit = pd.factorize(rows["block"])[0] if params["design"] == "paired" else rows.groupby("condition").cumcount()
@@ -96,7 +99,8 @@ def effects(
     metrics
         Metrics by any of their names. By default all that were compared.
     """
-    fit, table = Fit(adata, key), get.comparison(adata, metrics, key=key).query("test != 'omnibus'")
+    fit = Fit(adata, key)
+    table = get.comparison(adata, metrics, key=key).query("test != 'omnibus'")
     parts = list(table.groupby("contrast", sort=False))
     labels = [
         METRICS[r.metric].short if pd.isna(r.fate) else METRICS[r.metric].label(r.fate)
@@ -104,10 +108,11 @@ def effects(
     ]
     axes = panels(len(parts), ax, (2.7 + 0.065 * max(map(len, labels)), 1.2 + 0.2 * len(labels)), 3, sharex=True)
     for panel, (contrast, rows) in zip(axes, parts, strict=True):
-        y, colors = np.arange(len(rows)), [fit.colors.get(fate, INK) for fate in rows["fate"]]
+        y = np.arange(len(rows))
+        colors = [fit.colors.get(fate, INK) for fate in rows["fate"]]
         panel.hlines(y, rows["ci_low"], rows["ci_high"], colors, lw=1.3)
         panel.scatter(
-            rows["effect"], y, 22, np.where(rows["padj"] <= 0.05, colors, "#ffffff"), edgecolors=colors, zorder=3
+            rows["effect"], y, 22, np.where(rows["padj"] <= ALPHA, colors, "#ffffff"), edgecolors=colors, zorder=3
         )
         for place, padj in enumerate(rows["padj"]):
             panel.text(
@@ -118,7 +123,7 @@ def effects(
         panel.set(ylim=(len(y) - 0.4, -0.6), title=contrast, xlabel="Effect")
         panel.tick_params(labelbottom=True)
     level = fit.result(_TOOL)["params"]["confidence"]
-    caption(axes, ax, f"Lines: {level:.0%} intervals. On the right: Holm-adjusted p, filled if at most 0.05.")
+    caption(axes, ax, f"Lines: {level:.0%} intervals. On the right: Holm-adjusted p, filled if at most {ALPHA}.")
     return axes
 
 
@@ -141,8 +146,10 @@ def posthoc(
     metrics
         Metrics by any of their names, one panel for each and each fate. By default the first compared, normally CFA.
     """
-    fit, axes = Fit(adata, key), []
-    table, names = get.comparison(adata, _first(fit, metrics), key=key).query("test == 'pair'"), list(_colors(fit))
+    fit = Fit(adata, key)
+    axes = []
+    table = get.comparison(adata, _first(fit, metrics), key=key).query("test == 'pair'")
+    names = list(_colors(fit))
     table["note"] = [f"{row.effect:+.2f}\np {_p(row.padj)}" for row in table.itertuples()]
     side = 0.6 * len(names) + 0.06 * max(map(len, names))
     for panel, rows, (metric, _) in _by_measure(table, ax, (side + 0.7, side + 0.7)):
@@ -180,7 +187,8 @@ def condition_trends(
     metrics
         Metrics by any of their names, one panel for each and each fate. By default the first compared, normally CFA.
     """
-    fit, axes = Fit(adata, key), []
+    fit = Fit(adata, key)
+    axes = []
     colors = _colors(fit)
     for panel, rows, _ in _by_measure(get.condition_trends(adata, _first(fit, metrics), key=key), ax, (2.9, 2.7)):
         for name, curve in rows.groupby("condition"):
@@ -215,12 +223,11 @@ def condition_stars(
     """
     fit = Fit(adata, key)
     selected = fit.segment >= 0
-    params, table = fit.result(_TOOL)["params"], get.replicates(adata, key=key)
+    params = fit.result(_TOOL)["params"]
+    table = get.replicates(adata, key=key)
     means = table[table["metric"] == fit.share].groupby(["condition", "fate"])["value"].mean()
-    labels, colors = (
-        categories(column(adata, params["condition"], "condition")),
-        paint(read_feature(fit, color), selected),
-    )
+    labels = categories(column(adata, params["condition"], "condition"))
+    colors = paint(read_feature(fit, color), selected)
     axes = star_panels(fit, len(params["conditions"]), ax)
     size = point_size(selected.sum() // len(axes))
     for panel, name in zip(axes, params["conditions"], strict=True):
@@ -237,7 +244,8 @@ def _first(fit: Fit, metrics: Metrics) -> Metrics:
 
 def _colors(fit: Fit) -> dict[str, str]:
     params = fit.result(_TOOL)["params"]
-    colors, name = dict(zip(params["conditions"], _CONDITION_COLORS, strict=False)), params["condition"]
+    colors = dict(zip(params["conditions"], _CONDITION_COLORS, strict=False))
+    name = params["condition"]
     if f"{name}_colors" not in fit.adata.uns or name not in fit.adata.obs:
         return colors
     own = label_colors(fit.adata, name, categories(fit.adata.obs[name]))

@@ -50,8 +50,10 @@ def velocity_grid(
     density
         1 gives a grid of 50 by 50 points.
     """
-    fit, grid = Fit(adata, key), get.velocity_grid(adata, density=density, key=key)
-    axes, selected = star_panels(fit, 1, ax), fit.segment >= 0
+    fit = Fit(adata, key)
+    grid = get.velocity_grid(adata, density=density, key=key)
+    axes = star_panels(fit, 1, ax)
+    selected = fit.segment >= 0
     tips = defined_mean(fit.matrix(fit.share)[fit.segment == 0])
     colors = paint(read_feature(fit, color), selected)
     draw_star(axes[0], fit, selected, colors, tips, "Velocity on the star", anchors=False, alpha=0.3)
@@ -84,7 +86,8 @@ def rose(
     n_bins
         Number of sectors.
     """
-    fit, table = Fit(adata, key), get.rose(adata, n_bins=n_bins, key=key).dropna()
+    fit = Fit(adata, key)
+    table = get.rose(adata, n_bins=n_bins, key=key).dropna()
     (panel,) = axes = panels(1, ax, (4.2, 3.6))
     for angle, radius in zip(table["angle"], np.sqrt(table["share"] / table["share"].max()), strict=True):
         sides = (angle - 180 / n_bins, angle + 180 / n_bins)
@@ -121,7 +124,8 @@ def branch_velocity(
     n_bins
         Bins along each arm.
     """
-    fit, table = Fit(adata, key), get.branch_velocity(adata, n_bins=n_bins, key=key)
+    fit = Fit(adata, key)
+    table = get.branch_velocity(adata, n_bins=n_bins, key=key)
     axes = panels(2, ax, (3.7, 2.9), sharey=True)
     for panel, component, title in zip(
         axes, ("along", "across"), ("Along the arm, forward", "Across the arm"), strict=True

@@ -69,7 +69,8 @@ def plot(draw: Callable[P, Any]) -> Callable[P, Drawn]:
     def wrapper(*args: P.args, **kwargs: P.kwargs) -> Drawn:
         from scanpy import settings
 
-        before, own_figure = set(plt.get_fignums()), kwargs.get("ax") is None
+        before = set(plt.get_fignums())
+        own_figure = kwargs.get("ax") is None
         try:
             with mpl.rc_context(_STYLE):
                 axes = draw(*args, **kwargs)

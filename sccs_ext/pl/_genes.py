@@ -10,6 +10,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from sccs_ext import get
+from sccs_ext._core.statistics.multiple_testing import ALPHA
 from sccs_ext._data.results.fit import Fit
 from sccs_ext._data.results.metrics import METRICS
 
@@ -17,8 +18,6 @@ from ._figure import INK, MUTED, Where, caption, panels, plot
 
 if TYPE_CHECKING:
     from anndata import AnnData
-
-_ALPHA = 0.05
 
 
 @plot
@@ -41,14 +40,16 @@ def genes(
     fate, n
         Which fates, one panel each, and how many genes.
     """
-    fit, table, axes = Fit(adata, key), get.genes(adata, fate, n=n, key=key), []
+    fit = Fit(adata, key)
+    table = get.genes(adata, fate, n=n, key=key)
+    axes = []
     params = fit.result("fate_genes")["params"]
     for panel, rows, color in _ranked_panels(fit, table, "gene", ax):
         panel.hlines(rows.index, rows["ci_low"], rows["ci_high"], color=color, lw=1.2)
         _dots(panel, rows["effect"], rows["padj"], color)
         panel.set_xlabel(f"Partial correlation with {METRICS[params['metric']].short}")
         axes.append(panel)
-    note = f"Filled: adjusted p < {_ALPHA}. Lines: {params['confidence']:.0%} intervals."
+    note = f"Filled: adjusted p < {ALPHA}. Lines: {params['confidence']:.0%} intervals."
     caption(axes, ax, f"{note} Inference: {table['inference'].iloc[0]}.")
     return axes
 
@@ -73,7 +74,8 @@ def markers(
     fate, n
         Which fates, one panel each, and how many genes.
     """
-    table, axes = get.markers(adata, fate, n=n, key=key), []
+    table = get.markers(adata, fate, n=n, key=key)
+    axes = []
     column, label = ("log2fc", "log2 fold change") if table["log2fc"].notna().any() else ("score", "Wilcoxon score")
     for panel, rows, color in _ranked_panels(Fit(adata, key), table, "gene", ax):
         panel.hlines(rows.index, 0, rows[column], color=color, lw=0.6)
@@ -81,7 +83,7 @@ def markers(
         panel.set_xlabel(f"{label} vs root")
         axes.append(panel)
     caption(
-        axes, ax, f"Area: share of the fate's cells with the gene. Filled: adjusted p < {_ALPHA}, exploratory (cells)."
+        axes, ax, f"Area: share of the fate's cells with the gene. Filled: adjusted p < {ALPHA}, exploratory (cells)."
     )
     return axes
 
@@ -106,7 +108,8 @@ def enrichment(
     fate, n
         Which fates, one panel each, and how many sets.
     """
-    table, axes = get.enrichment(adata, fate, n=n, key=key), []
+    table = get.enrichment(adata, fate, n=n, key=key)
+    axes = []
     names = [term if len(term) <= 45 else f"{term[:42]}..." for term in table["term"]]
     table["label"] = [
         f"{name} ({row.overlap}/{row.set_size})" for name, row in zip(names, table.itertuples(), strict=True)
@@ -117,7 +120,7 @@ def enrichment(
         _dots(panel, evidence, rows["padj"], color)
         panel.set_xlabel("-log10 p")
         axes.append(panel)
-    caption(axes, ax, f"Filled: adjusted p < {_ALPHA}. In brackets: top genes in the set, of its tested genes.")
+    caption(axes, ax, f"Filled: adjusted p < {ALPHA}. In brackets: top genes in the set, of its tested genes.")
     return axes
 
 
@@ -138,4 +141,4 @@ def _ranked_panels(
 
 
 def _dots(ax: Axes, values: pd.Series, padj: pd.Series, color: str, size: float | pd.Series = 22) -> None:
-    ax.scatter(values, values.index, size, np.where(padj < _ALPHA, color, "#ffffff"), edgecolors=color, zorder=3)
+    ax.scatter(values, values.index, size, np.where(padj < ALPHA, color, "#ffffff"), edgecolors=color, zorder=3)

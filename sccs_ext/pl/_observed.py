@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
 from sccs_ext import get
+from sccs_ext._core.statistics.multiple_testing import ALPHA
 from sccs_ext._data.results import quantities
 from sccs_ext._data.results.fit import Fit
 from sccs_ext._data.results.palette import default_colors
@@ -32,8 +33,10 @@ def rates(
     adata
         Data after :func:`~sccs_ext.tl.competing_rates`.
     """
-    table, curves = get.rates(adata, key=key), get.incidence(adata, key=key)
-    colors, params = _colors(adata, list(table["fate"])), adata.uns[key]["params"]
+    table = get.rates(adata, key=key)
+    curves = get.incidence(adata, key=key)
+    colors = _colors(adata, list(table["fate"]))
+    params = adata.uns[key]["params"]
     axes = panels(3, ax, (3.2, max(3, 1.2 + 0.2 * len(table))))
     titles = {"rate": f"Rate, per unit of {params['duration']}", "probability": "Eventual probability"}
     for panel, (name, title) in zip(axes, titles.items(), strict=False):
@@ -51,7 +54,7 @@ def rates(
     legend(axes[2], {}, styles, loc="best", bbox_to_anchor=None)
     axes[2].set(xlabel=params["duration"], ylim=(0, None), title="Cumulative incidence")
     check = table["constant_p_overall"][0]
-    verdict = f"Constant rates {'fit' if check >= 0.05 else 'do not fit'} (posterior predictive p = {check:.2g})."
+    verdict = f"Constant rates {'fit' if check >= ALPHA else 'do not fit'} (posterior predictive p = {check:.2g})."
     caption(axes, ax, f"{params['confidence']:.0%} intervals. {verdict}\n{quantities.RATES}")
     return axes
 
@@ -75,8 +78,10 @@ def calibration(
     adata
         Data after :func:`~sccs_ext.tl.calibration`.
     """
-    table, curves = get.calibration(adata, key=key).dropna(subset="fate"), get.reliability(adata, key=key)
-    colors, axes = _colors(adata, list(table["fate"].unique())), panels(len(table), ax, (3, 3.3))
+    table = get.calibration(adata, key=key).dropna(subset="fate")
+    curves = get.reliability(adata, key=key)
+    colors = _colors(adata, list(table["fate"].unique()))
+    axes = panels(len(table), ax, (3, 3.3))
     for panel, row in zip(axes, table.itertuples(), strict=True):
         curve = curves[(curves["prediction"] == row.prediction) & (curves["fate"] == row.fate)]
         panel.plot([0, 1], [0, 1], color=MUTED, lw=0.7)

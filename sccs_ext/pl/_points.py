@@ -21,7 +21,7 @@ _MAX_LEGEND = 40
 _VECTOR_POINTS = 5_000
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Paint:
     """How a feature turns into colours. `scale` is None for labels."""
 
@@ -65,18 +65,23 @@ def paint(
 ) -> Paint:
     """Choose colours for a feature from its values in these cells. A signed metric is centred on zero."""
     if feature.colors is not None:
-        return Paint(feature, None)
-    values, metric = feature.values[cells], feature.metric
+        return Paint(feature=feature, scale=None)
+    values = feature.values[cells]
+    metric = feature.metric
     values = values[~np.isnan(values)] if not np.isnan(values).all() else np.zeros(1)
-    low, high = values.min(), values.max()
+    low = values.min()
+    high = values.max()
     if metric is not None:
         # A few extreme cells must not bleach the rest.
         reach = np.quantile(np.abs(values), 0.99) or np.abs(values).max() or 1
         low, high = metric.limits or (-reach, reach)
-    low, high = low if vmin is None else vmin, high if vmax is None else vmax
+    low = low if vmin is None else vmin
+    high = high if vmax is None else vmax
     extend = ("neither", "min", "max", "both")[int(values.min() < low) + 2 * int(values.max() > high)]
     colors = mpl.colormaps.get_cmap(cmap or (metric.cmap if metric else "viridis"))
-    return Paint(feature, ScalarMappable(Normalize(low, high if high > low else low + 1), colors), extend)
+    return Paint(
+        feature=feature, scale=ScalarMappable(Normalize(low, high if high > low else low + 1), colors), extend=extend
+    )
 
 
 def sample(mask: np.ndarray, most: int | None = MAX_CELLS, strata: np.ndarray | None = None) -> np.ndarray:
@@ -84,7 +89,8 @@ def sample(mask: np.ndarray, most: int | None = MAX_CELLS, strata: np.ndarray | 
     cells = np.random.default_rng(0).permutation(np.flatnonzero(mask))
     if most is None or len(cells) <= most or strata is None:
         return cells[:most]
-    keep, left = np.zeros(len(cells), bool), most
+    keep = np.zeros(len(cells), bool)
+    left = most
     codes, sizes = np.unique(strata[cells], return_counts=True)
     for done, place in enumerate(np.argsort(sizes)):
         take = min(sizes[place], left // (len(codes) - done))
@@ -112,7 +118,8 @@ def cell_scatter(
 ) -> None:
     """Fill the first panel with the cells of a mask, their key, and a `note` that also counts those not drawn."""
     placed = mask & ~np.isnan(xy).any(axis=1)
-    cells, colors = sample(placed), paint(feature, mask)
+    cells = sample(placed)
+    colors = paint(feature, mask)
     scatter(axes[0], xy, cells, colors)
     colors.colorbar(axes[0], label=feature.metric.short if feature.metric and not feature.fate else feature.title)
     legend(axes[0], colors.entries(cells), title=feature.title if colors.scale is None else None)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -11,6 +11,7 @@ from matplotlib.colors import to_rgba_array
 from sccs_ext import get
 from sccs_ext._core.fate.scores import LOW_REACH, LOW_SPECIFICITY
 from sccs_ext._core.fate.star import corners
+from sccs_ext._data.inputs.cell_sets import Cells
 from sccs_ext._data.results.features import metric_feature, read_feature
 from sccs_ext._data.results.fit import Fit
 from sccs_ext._data.results.metrics import METRICS, REACH, SPECIFICITY
@@ -32,7 +33,7 @@ def composition(
     adata: AnnData,
     *,
     groupby: str | None = None,
-    population: Any = None,
+    population: Cells | None = None,
     key: str = "sccs",
     ax: Where = None,
     show: bool | None = None,
@@ -49,18 +50,19 @@ def composition(
     groupby, population
         As in :func:`~sccs_ext.get.composition`.
     """
-    fit, table = Fit(adata, key), get.composition(adata, groupby=groupby, population=population, key=key)
+    fit = Fit(adata, key)
+    table = get.composition(adata, groupby=groupby, population=population, key=key)
     if (count := table["group"].nunique()) > 200:
         raise ValueError(f"obs[{groupby!r}] makes {count:,} bars, and the limit is 200. Group by a column of labels.")
-    colors = _UNCOMMITTED | dict(zip(fit.outcomes[len(fit.fates) :], COMPETING_COLORS, strict=False)) | fit.colors
+    colors = _UNCOMMITTED | dict(zip(fit.outcome_names[len(fit.fates) :], COMPETING_COLORS, strict=False)) | fit.colors
     titles = {"cells": ("Dominant fate", "Share of cells"), "probability": ("Outcome", "Mean probability")}
-    axes = panels(table["measure"].nunique(), ax, (4.4, 1.1 + 0.3 * max(count, len(fit.outcomes))))
+    axes = panels(table["measure"].nunique(), ax, (4.4, 1.1 + 0.3 * max(count, len(fit.outcome_names))))
     table["group"] = [f"{row.group} ({row.n_cells:,})" for row in table.itertuples()]
     for panel, (measure, rows) in zip(axes, table.groupby("measure", sort=False), strict=True):
         shares = rows.pivot_table("share", "group", "part", sort=False)
         stacked_bars(panel, shares, colors)
         panel.set(title=titles[measure][0], xlabel=titles[measure][1])
-        legend(panel, {name: colors[name] for name in shares if name in fit.outcomes or shares[name].any()})
+        legend(panel, {name: colors[name] for name in shares if name in fit.outcome_names or shares[name].any()})
     return axes
 
 
@@ -69,7 +71,7 @@ def reach_specificity(
     adata: AnnData,
     color: str = "dominant_fate",
     *,
-    population: Any = None,
+    population: Cells | None = None,
     key: str = "sccs",
     ax: Where = None,
     show: bool | None = None,
@@ -89,8 +91,10 @@ def reach_specificity(
         Other cells than the root: fates, labels, cell names, a mask, ``"selected"`` or ``"all"``.
     """
     fit = Fit(adata, key)
-    x, y = METRICS[REACH[fit.mode]], METRICS[SPECIFICITY[fit.mode]]
-    (mask, described), xy = fit.population(population), np.column_stack([fit.values(x.key), fit.values(y.key)])
+    x = METRICS[REACH[fit.mode]]
+    y = METRICS[SPECIFICITY[fit.mode]]
+    mask, described = fit.population(population)
+    xy = np.column_stack([fit.values(x.key), fit.values(y.key)])
     axes = panels(1, ax, (4.6, 3.5))
     cell_scatter(axes, ax, xy, mask, read_feature(fit, color))
     axes[0].plot([LOW_REACH] * 2, [0, 1], [LOW_REACH, 1], [LOW_SPECIFICITY] * 2, color=MUTED, ls="--", lw=0.7)
@@ -105,7 +109,7 @@ def simplex(
     adata: AnnData,
     color: str | None = None,
     *,
-    population: Any = None,
+    population: Cells | None = None,
     key: str = "sccs",
     ax: Where = None,
     show: bool | None = None,
@@ -124,8 +128,10 @@ def simplex(
     population
         Other cells than the root: fates, labels, cell names, a mask, ``"selected"`` or ``"all"``.
     """
-    fit, (panel,) = Fit(adata, key), panels(1, ax, (4.8, 3.7))
-    (mask, described), reach = fit.population(population), METRICS[REACH[fit.mode]]
+    fit = Fit(adata, key)
+    (panel,) = panels(1, ax, (4.8, 3.7))
+    mask, described = fit.population(population)
+    reach = METRICS[REACH[fit.mode]]
     feature = read_feature(fit, color or reach.key)
     cell_scatter([panel], ax, get.simplex(adata, key=key).to_numpy(), mask, feature)
     panel.set_title(f"{METRICS[fit.share].short} of cells: {described}")
@@ -133,7 +139,8 @@ def simplex(
         panel.set_xticks([-1, 0, 1], [fit.fates[0], "even", fit.fates[1]])
         panel.set(xlim=(-1.05, 1.05), ylim=(0, 1.03), ylabel=reach.label())
         return [panel]
-    points, middle = corners(len(fit.fates)), 0.25 * (len(fit.fates) == 3)
+    points = corners(len(fit.fates))
+    middle = 0.25 * (len(fit.fates) == 3)
     panel.fill(*points.T, fc="#f6f6f6", ec=MUTED, lw=0.6, zorder=0)
     if len(fit.fates) > 3:
         panel.plot(*corners(200)[np.arange(201) % 200].T, color=GREY, lw=0.6, zorder=0)
@@ -154,7 +161,7 @@ def heatmap(
     adata: AnnData,
     metric: str | None = None,
     *,
-    population: Any = "selected",
+    population: Cells = "selected",
     key: str = "sccs",
     ax: Where = None,
     show: bool | None = None,
@@ -174,8 +181,10 @@ def heatmap(
         The cells to show: ``"root"``, fates, labels, cell names, a mask, ``"selected"`` or ``"all"``.
     """
     fit = Fit(adata, key)
-    measures, mask = fit.measures([metric or fit.share]), fit.population(population)[0]
-    labels, cells = fit.segment_labels, sample(mask, _HEATMAP_CELLS, fit.segment)
+    measures = fit.measures([metric or fit.share])
+    mask = fit.population(population)[0]
+    labels = fit.segment_labels
+    cells = sample(mask, _HEATMAP_CELLS, fit.segment)
     cells = cells[np.lexsort((fit.values("ordering")[cells], labels.codes[cells]))]
     paints = [paint(metric_feature(fit, *measure), mask) for measure in measures]
     (panel,) = axes = panels(1, ax, (7, 1.5 + 0.3 * len(measures)))

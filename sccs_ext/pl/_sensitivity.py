@@ -30,10 +30,13 @@ def sensitivity(
     adata
         Data after :func:`~sccs_ext.tl.sensitivity`.
     """
-    fit, table = Fit(adata, key), get.sensitivity(adata, key=key)
+    fit = Fit(adata, key)
+    table = get.sensitivity(adata, key=key)
     axes = by_horizon, by_anchors, others, cells = panels(4, ax, (4.1, 3.1), 2)
-    grid, equal = table[table["anchor_rule"] == "quantile"], table[table["anchor_rule"] == "equal"]
-    horizons, quantiles = grid["effective_horizon"].unique(), grid["anchor_quantile"].unique()
+    grid = table[table["anchor_rule"] == "quantile"]
+    equal = table[table["anchor_rule"] == "equal"]
+    horizons = grid["effective_horizon"].unique()
+    quantiles = grid["anchor_quantile"].unique()
     horizon = horizons[np.abs(np.log(horizons / fit.params["effective_horizon"])).argmin()]
     quantile = quantiles[np.abs(quantiles - fit.params["anchor_quantile"]).argmin()]
 
@@ -44,10 +47,8 @@ def sensitivity(
 
     for fate in fit.fates:
         curve(by_horizon, fate, "cfa", fit.colors[fate])
-        line, spots = (
-            grid[(grid["fate"] == fate) & (grid["effective_horizon"] == horizon)],
-            equal[equal["fate"] == fate],
-        )
+        line = grid[(grid["fate"] == fate) & (grid["effective_horizon"] == horizon)]
+        spots = equal[equal["fate"] == fate]
         by_anchors.plot(range(len(line)), line["cfa"], color=fit.colors[fate], marker="o", ms=3)
         by_anchors.plot(len(line) + np.arange(len(spots)), spots["cfa"], "D", color=fit.colors[fate], ms=4.5)
     ticks = [*(f"{q:g}" for q in quantiles), *(f"{count:g}\neach" for count in equal["anchor_count"].unique())]

@@ -88,7 +88,8 @@ def star(
         parts = {labels.categories[code]: selected & (labels.codes == code) for code in present[:1000]}
         ncols = len(parts) if len(paints) > 1 else ncols
     axes = star_panels(fit, len(paints) * len(parts), ax, ncols)
-    shares, panel = fit.matrix(fit.share), iter(axes)
+    shares = fit.matrix(fit.share)
+    panel = iter(axes)
     largest = max(mask.sum() for mask in parts.values())
     size = size or point_size(min(largest, max_cells or largest)) * min(1, 5 / len(fit.fates))
     for colors in paints:
@@ -128,13 +129,16 @@ def draw_star(
     alpha: float | None = None,
 ) -> None:
     """Draw one star of the cells in `mask`, with the values `tips` at the ends of its arms."""
-    xy, cells = fit.star, sample(mask, max_cells, fit.segment)
+    xy = fit.star
+    cells = sample(mask, max_cells, fit.segment)
     size = size or point_size(len(cells))
     _frame(ax, fit, tips, int(np.count_nonzero(mask & (fit.segment == 0))), tinted=colors.scale is None)
     scatter(ax, xy, cells, colors, size, alpha=alpha)
     extra = []
-    if anchors and (mask & (fit.outcome >= 0)).any():
-        ringed = np.concatenate([sample(mask & (fit.outcome == code), _MAX_RINGS) for code in range(len(fit.outcomes))])
+    if anchors and (mask & (fit.anchor_codes >= 0)).any():
+        ringed = np.concatenate(
+            [sample(mask & (fit.anchor_codes == code), _MAX_RINGS) for code in range(len(fit.outcome_names))]
+        )
         scatter(ax, xy, ringed, colors, max(1.3 * size, 7), edgecolors=INK, linewidths=0.45, zorder=3, gid="anchors")
         extra.append(Line2D([], [], marker="o", ls="", ms=4.5, mfc="none", mec=INK, mew=0.6, label="anchor"))
 
@@ -160,7 +164,8 @@ def _extent(fit: Fit) -> np.ndarray:
 
 
 def _tip_texts(fit: Fit, tips: np.ndarray) -> list[str]:
-    few, word = len(fit.fates) <= 5, METRICS[fit.share].short
+    few = len(fit.fates) <= 5
+    word = METRICS[fit.share].short
     # A small share is not rounded to a zero, which would read as "never".
     values = [
         "n/a" if np.isnan(v) else "<0.01" if v < 0.005 and v != 0 else ">0.99" if v >= 0.995 and v != 1 else f"{v:.2f}"
@@ -176,13 +181,15 @@ def _lines(texts: list[str]) -> int:
 
 def _widest(texts: list[str], size: float) -> float:
     """Width of the longest line, in inches."""
-    measure, font = TextToPath().get_text_width_height_descent, FontProperties(size=size)
+    measure = TextToPath().get_text_width_height_descent
+    font = FontProperties(size=size)
     return max(measure(line, font, ismath=False)[0] for text in texts for line in text.splitlines()) / 72
 
 
 def _frame(ax: Axes, fit: Fit, tips: np.ndarray, n_root: int, tinted: bool) -> None:
     """Draw the arms and their labels, at the largest scale at which the labels fit and do not touch."""
-    directions, texts = arm_directions(len(fit.fates)), _tip_texts(fit, tips)
+    directions = arm_directions(len(fit.fates))
+    texts = _tip_texts(fit, tips)
     (left, right), (bottom, top) = _extent(fit)
     box = np.array(ax.get_position(original=True).size) * ax.figure.bbox.size / ax.figure.dpi
     label = min(_widest(texts, 9), box[0] / 2)
@@ -195,7 +202,8 @@ def _frame(ax: Axes, fit: Fit, tips: np.ndarray, n_root: int, tinted: bool) -> N
     for name, text, (x, y) in zip(fit.fates, texts, directions, strict=True):
         across = np.r_[half_width(len(texts), along), -half_width(len(texts), along[::-1])] * 1.15
         # A tint would distort a colour scale.
-        outline, tint = np.r_[along, along[::-1]], fit.colors[name] if tinted else MUTED
+        outline = np.r_[along, along[::-1]]
+        tint = fit.colors[name] if tinted else MUTED
         ax.fill(outline * x - across * y, outline * y + across * x, color=tint, alpha=0.13, lw=0, zorder=0)
         ax.plot([0, HUB * x], [0, HUB * y], color=MUTED, lw=0.5, alpha=0.5, zorder=1)
         ax.plot(_TIP * x, _TIP * y, marker="s", ms=0.6 * size, mew=0, color=fit.colors[name], clip_on=False)

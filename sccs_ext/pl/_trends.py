@@ -49,7 +49,8 @@ def trends(
         Panels in a row.
     """
     check_choice("x", x, ("rank", "ordering"))
-    fit, table = Fit(adata, key), get.trends(adata, features, n_bins=n_bins, layer=layer, use_raw=use_raw, key=key)
+    fit = Fit(adata, key)
+    table = get.trends(adata, features, n_bins=n_bins, layer=layer, use_raw=use_raw, key=key)
     names = table["feature"].unique()
     axes = panels(len(names), ax, (3.3 + 1.1 / min(len(names), ncols), 2.8), ncols)
     for panel, name in zip(axes, names, strict=True):

@@ -10,6 +10,7 @@ import seaborn as sns
 from matplotlib.axes import Axes
 
 from sccs_ext import get
+from sccs_ext._data.inputs.cell_sets import Cells
 from sccs_ext._data.results import quantities
 from sccs_ext._data.results.features import Feature, read_feature
 from sccs_ext._data.results.fit import Fit
@@ -30,7 +31,7 @@ def uncertainty(
     adata: AnnData,
     color: str | None = None,
     *,
-    population: Any = "selected",
+    population: Cells = "selected",
     key: str = "sccs",
     ax: Where = None,
     show: bool | None = None,
@@ -50,11 +51,15 @@ def uncertainty(
     population
         The cells to show: ``"root"``, fates, labels, cell names, a mask or ``"selected"``.
     """
-    fit, table = Fit(adata, key), get.ambiguity(adata, key=key)
-    mask, (panel,) = fit.population(population)[0], panels(1, ax, (6.2, 4.2))
+    fit = Fit(adata, key)
+    table = get.ambiguity(adata, key=key)
+    mask = fit.population(population)[0]
+    (panel,) = panels(1, ax, (6.2, 4.2))
     counts = table["kind"][mask].value_counts(sort=False)
     kinds = table["kind"].array.rename_categories([f"{kind} ({count:,})" for kind, count in counts.items()])
-    feature = Feature("kind", "", kinds, dict(zip(kinds.categories, _KIND_COLORS, strict=True)))
+    feature = Feature(
+        name="kind", title="", values=kinds, colors=dict(zip(kinds.categories, _KIND_COLORS, strict=True))
+    )
     note = f"State. {quantities.STATE}\nFate. {quantities.FATE}"
     cell_scatter([panel], ax, table.iloc[:, :2].to_numpy(), mask, read_feature(fit, color) if color else feature, note)
     panel.axvline(table.attrs["cuts"][0], color=MUTED, ls="--", lw=0.7)
@@ -110,7 +115,8 @@ def intervals(
     fate
         The fate whose CFA is shown cell by cell, for up to 150 root cells. By default the leading one.
     """
-    fit, table = Fit(adata, key), get.uncertainty(adata, key=key).query("metric in ('cfa', 'dfr')").reset_index()
+    fit = Fit(adata, key)
+    table = get.uncertainty(adata, key=key).query("metric in ('cfa', 'dfr')").reset_index()
     fate = fit.pick_fates(fit.fates[table["leads"].fillna(0).argmax()] if fate is None else [fate])[0]
     axes = means, cells, split = panels(3, ax, (3.3, 2.1 + 0.22 * len(table)))
     colors = [fit.colors.get(name, INK) for name in table["fate"]]

@@ -37,7 +37,8 @@ def ordering(
     adata
         Data with a fit.
     """
-    fit, table = Fit(adata, key), get.ordering(adata, key=key)
+    fit = Fit(adata, key)
+    table = get.ordering(adata, key=key)
     spread, flux = panels(2, ax, (3.6, 1.4 + 0.36 * len(table)))
     _violins(spread, fit, fit.values("ordering"))
     marks = [spread.axvline(table["median"][0], color=MUTED, ls="--", lw=0.8, label="root median")]
@@ -66,7 +67,8 @@ def anchors(
     adata
         Data with a fit by :func:`~sccs_ext.tl.future_fate`.
     """
-    fit, table = Fit(adata, key), get.anchors(adata, key=key)
+    fit = Fit(adata, key)
+    table = get.anchors(adata, key=key)
     mass, flux, coverage = panels(3, ax, (3.0, 1.6 + 0.33 * (len(table) + 1)))
     colors = {"own fate": "#1b7f79", "root": "#f2b134", "other fates": "#c2452d", "outside": GREY}
     shares = table[["to_own", "to_root", "to_other_fates", "to_outside"]].set_axis(list(colors), axis=1)

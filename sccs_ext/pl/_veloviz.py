@@ -48,7 +48,8 @@ def veloviz(
     fit_key
         The fit whose metrics `color` may name.
     """
-    xy, features = get.veloviz(adata, key=key)[["x", "y"]].to_numpy(), _features(adata, color, fit_key)
+    xy = get.veloviz(adata, key=key)[["x", "y"]].to_numpy()
+    features = _features(adata, color, fit_key)
     axes = panels(len(features), ax, (4.6, 3.6), 3)
     if edges:
         graph = adata.obsp[key].tocoo()
@@ -85,12 +86,15 @@ def veloviz_sweep(
     fit_key
         The fit whose metrics `color` may name.
     """
-    table, everyone = get.veloviz_sweep(adata, key=key), np.ones(adata.n_obs, bool)
+    table = get.veloviz_sweep(adata, key=key)
+    everyone = np.ones(adata.n_obs, bool)
     feature = only_feature(_features(adata, color, fit_key), color)
-    colors, axes = paint(feature, everyone), panels(len(table) // adata.n_obs, ax, (2.7, 2.8))
+    colors = paint(feature, everyone)
+    axes = panels(len(table) // adata.n_obs, ax, (2.7, 2.8))
     for place, panel in enumerate(axes):
         rows = table.iloc[place * adata.n_obs : (place + 1) * adata.n_obs]
-        xy, first = rows[["x", "y"]].to_numpy(), rows.iloc[0]
+        xy = rows[["x", "y"]].to_numpy()
+        first = rows.iloc[0]
         scatter(panel, xy, sample(~np.isnan(xy[:, 0])), colors)
         value = first["value"] if isinstance(first["value"], str) else f"{first['value']:g}"
         _bare(panel, f"{first['parameter']} = {value}\n{first['n_edges']:,} edges, {rows['x'].count():,} cells")
@@ -105,7 +109,14 @@ def _features(adata: AnnData, color: str | Sequence[str] | None, fit_key: str) -
     if color is None and fit is not None:
         color = fit.params["groupby"] if fit.params["groupby"] in adata.obs else "segment"
     if color is None:
-        return [Feature("", "", pd.Categorical.from_codes(np.zeros(adata.n_obs, int), ["cell"]), {"cell": MUTED})]
+        return [
+            Feature(
+                name="",
+                title="",
+                values=pd.Categorical.from_codes(np.zeros(adata.n_obs, int), ["cell"]),
+                colors={"cell": MUTED},
+            )
+        ]
     return read_features(fit or adata, color)
 
 

@@ -3,6 +3,7 @@ from __future__ import annotations
 import textwrap
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from html import escape
 from typing import TYPE_CHECKING, Any
 
@@ -11,9 +12,12 @@ import pandas as pd
 from sccs_ext._data.checks import design as design_checks
 from sccs_ext._data.checks import fit as fit_checks
 from sccs_ext._data.findings import Findings
-from sccs_ext._data.inputs.design import MIN_CELLS, read_design, read_questions
+from sccs_ext._data.inputs.columns import CellValues
+from sccs_ext._data.inputs.design import MIN_CELLS, read_design, read_hypotheses
 from sccs_ext._data.inputs.furcation import Fates, Labels
-from sccs_ext._data.setup import Request, Setup, prepare
+from sccs_ext._data.inputs.graph import Transition
+from sccs_ext._data.inputs.problem import Request, Setup
+from sccs_ext._data.setup import prepare
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -21,7 +25,7 @@ if TYPE_CHECKING:
 _COLORS = {"ok": "#2a8a4a", "info": "#3b78c3", "warning": "#c77700", "error": "#d62728"}
 
 
-@dataclass(frozen=True, repr=False, eq=False)
+@dataclass(frozen=True, repr=False, eq=False, kw_only=True)
 class Preflight:
     """The findings of :func:`preflight`.
 
@@ -48,7 +52,8 @@ class Preflight:
         return f"Preflight {'passed' if self.ok else 'failed'}: {counts}"
 
     def __repr__(self) -> str:
-        width, lines = int(self.table["code"].str.len().max()), [self._verdict()]
+        width = int(self.table["code"].str.len().max())
+        lines = [self._verdict()]
         for code, level, message in self.table.itertuples(index=False):
             head = f"  {level:<7}  {code:<{width}}  "
             lines.append(textwrap.fill(message, 110, initial_indent=head, subsequent_indent=" " * len(head)))
@@ -71,8 +76,8 @@ def preflight(
     fates: Fates,
     *,
     groupby: str | None = None,
-    ordering: Any = None,
-    transition: Any = None,
+    ordering: CellValues | None = None,
+    transition: Transition | None = None,
     vkey: str = "velocity",
     anchor_quantile: float = 0.9,
     min_anchor_cells: int = 10,
@@ -105,8 +110,21 @@ def preflight(
         With ``.ok`` and ``.table``. It prints as a report.
     """
     findings = Findings(lenient=True)
-    options = (anchor_quantile, min_anchor_cells, anchors, competing, ordering_scale)
-    request = findings.attempt("argument_invalid", Request, root, fates, groupby, ordering, transition, vkey, *options)
+    make_request = partial(
+        Request,
+        root=root,
+        fates=fates,
+        groupby=groupby,
+        ordering=ordering,
+        transition=transition,
+        vkey=vkey,
+        anchor_quantile=anchor_quantile,
+        min_anchor_cells=min_anchor_cells,
+        anchors=anchors,
+        competing=competing,
+        ordering_scale=ordering_scale,
+    )
+    request = findings.attempt("argument_invalid", make_request)
     setup = None if request is None else prepare(adata, request, findings)
     if setup is not None:
         fit_checks.anchors(setup, findings)
@@ -115,11 +133,12 @@ def preflight(
             findings.attempt(
                 "design_invalid", _check_design, adata, setup, (condition, replicate, paired, block), findings
             )
-    return Preflight(findings.table)
+    return Preflight(table=findings.table)
 
 
 def _check_design(adata: AnnData, setup: Setup, arguments: tuple[Any, Any, Any, Any], findings: Findings) -> None:
-    segment, fates = setup.furcation.segment, setup.furcation.fates
+    segment = setup.furcation.segment
+    fates = setup.furcation.fates
     design = read_design(adata, *arguments, None, segment == 0, segment >= 0, MIN_CELLS, findings)
-    questions = read_questions(design, None, findings)
-    design_checks.run(design, questions, setup.walk, segment, setup.outcome, fates, len(fates), findings)
+    hypotheses = read_hypotheses(design, None, findings)
+    design_checks.run(design, hypotheses, setup.walk, segment, setup.anchor_codes, fates, len(fates), findings)

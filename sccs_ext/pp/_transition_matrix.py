@@ -54,7 +54,8 @@ def transition_matrix(
     """
     scale = check_number("scale", scale, low=0, high=500, open=True)
     store.check_name(key_added)
-    start, findings = log.info("computing the transition matrix"), Findings()
+    start = log.info("computing the transition matrix")
+    findings = Findings()
     labels = next((categories(adata.obs[name]).codes for name in _USUAL_LABELS if name in adata.obs), None)
     graph = read_graph(adata, None, vkey, labels, findings).graph
     check_size(adata.n_obs, 2 * graph.n_edges, 1)

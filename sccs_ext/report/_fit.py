@@ -11,21 +11,6 @@ from sccs_ext._data.results.metrics import FLUX, FUTURE, METRICS, REACH, SPECIFI
 from ._methods import anchor_rule, segment_names
 from ._parts import Section, number
 
-_READING = {
-    "cfa": "Of the walks that reach a fate, the share that reach this one.",
-    "probability": "The share of all walks that reach this fate.",
-    "dfr": "The share of walks that reach any fate within the horizon.",
-    "ffs": "0 if all fates are equally likely, 1 if one is certain.",
-    "rc": "DFR times FFS: high only if the future is both resolved and specific.",
-    "ufp": "The share of walks that reach neither a fate nor a competing outcome.",
-    "sof": "The expected move along the ordering in one step: positive is forward.",
-    "affinity": "How closely the next step points at this fate.",
-    "strength": "How far the next step leaves the root's axis.",
-    "specificity": "0 if it points between all fates, 1 if exactly at one.",
-    "progression": "How far the next step goes along the root's axis.",
-    "coverage": "The share of one step that stays among root and fate cells.",
-}
-
 
 def meaning(section: Section, record: dict[str, str]) -> None:
     """State what is random in a result, and what it is conditioned on."""
@@ -53,7 +38,9 @@ def scores(section: Section, fit: Fit) -> None:
             ]
         )
     if root[fit.share].notna().any():
-        first, top, short = root.iloc[0], root.loc[root[fit.share].idxmax()], METRICS[fit.share].short
+        first = root.iloc[0]
+        top = root.loc[root[fit.share].idxmax()]
+        short = METRICS[fit.share].short
         reach = METRICS[REACH[fit.mode]]
         section.text(
             f"The {first['n_cells']:,} root cells lean most to {top['fate']} (mean {short} {top[fit.share]:.2f}), "
@@ -62,7 +49,7 @@ def scores(section: Section, fit: Fit) -> None:
         )
     section.figure("star", "The root and its fates. Distance along an arm is rank in the ordering.", pl.star)
     rows = [
-        (metric.label(), row["fate"] if metric.per_fate else "", row[metric.key], _READING[metric.key])
+        (metric.label(), row["fate"] if metric.per_fate else "", row[metric.key], metric.reading)
         for metric in metrics_of(fit.mode)
         for _, row in root.head(None if metric.per_fate else 1).iterrows()
     ]
@@ -90,7 +77,9 @@ def list_findings(section: Section, table: pd.DataFrame) -> None:
 
 def inputs(section: Section, fit: Fit) -> None:
     """What was fitted, and how."""
-    params, graph, names = fit.params, fit.record["graph"], segment_names(fit)
+    params = fit.params
+    graph = fit.record["graph"]
+    names = segment_names(fit)
     facts = {
         "Velocity model": fit.record["velocity_model"],
         "Graph": f"{graph['source']}: {graph['n_cells']:,} cells, {graph['n_edges']:,} edges",

@@ -6,7 +6,8 @@ import re
 from hashlib import file_digest, sha256
 from pathlib import Path
 
-from sccs_ext._data.findings import Refusal, listed
+from sccs_ext._data.findings import listed
+from sccs_ext._exceptions import Refusal
 
 _LIST = ".sccs-report"
 _HEADER = "Files that sccs.report wrote, and may replace."
@@ -17,7 +18,8 @@ class Folder:
     """Where a report goes."""
 
     def __init__(self, path: Path) -> None:
-        self.path, self.known = path, set[tuple[str, str]]()
+        self.path = path
+        self.known = set[tuple[str, str]]()
         for place in (path, path / "tables", path / "figures"):
             if place.exists() and not place.is_dir():
                 raise Refusal(

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
@@ -11,10 +11,12 @@ from sccs_ext._data.results.fit import Fit
 from sccs_ext._data.results.metrics import FUTURE, INSTANT
 from sccs_ext._data.results.store import read_record, records
 
-from . import _analyses, _fit
-from ._methods import methods
+from . import _fit
+from ._methods import fit_methods
 from ._parts import Section
 from ._session import session
+from ._tool import Record
+from ._tools import TOOLS
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -25,43 +27,63 @@ _OF_THE_FIT = {
     "Inputs": _fit.inputs,
     "Validation": _fit.validation,
     "Population": _fit.population,
-    "Sensitivity": _analyses.sensitivity,
 }
-_BUILT_ON_A_FIT = {
-    "Genes": _analyses.genes,
-    "Conditions": _analyses.conditions,
-    "State and uncertainty": _analyses.uncertainty,
-}
-_BESIDE_IT = {
-    INSTANT: ("Instantaneous mode", _analyses.instantaneous),
-    "competing_rates": ("Competing rates", _analyses.rates),
-    "calibration": ("Calibration", _analyses.calibration),
-    "veloviz": ("VeloViz", _analyses.veloviz),
-}
+_STANDALONE = {tool.name: tool for tool in TOOLS if tool.standalone}
+
+
+class _Page:
+    """The sections, the files that go with them, and the sentences of the methods."""
+
+    def __init__(self, adata: AnnData) -> None:
+        self.adata = adata
+        self.files: dict[str, bytes] = {}
+        self.sections: list[Section] = []
+        self.methods: list[str] = []
+
+    def section(self, heading: str, *, key: str, prefix: str = "") -> Section:
+        """A part of the section with this heading, which is started if it is not the last one."""
+        if not self.sections or self.sections[-1].title != heading:
+            self.sections.append(Section(title=heading, adata=self.adata, key=key, files=self.files))
+        return replace(self.sections[-1], key=key, prefix=prefix)
+
+    def add_results(self, fit: Fit, *, under: str = "", prefix: str = "") -> None:
+        """Add what the tools that build on this fit have stored. A second fit's sections go `under` its heading."""
+        for tool in TOOLS:
+            heading = f"{under}: {tool.heading.lower()}" if under else tool.heading
+            if fit.has(tool.name):
+                record = fit.result(tool.name)
+                tool.section(self.section(heading, key=fit.key, prefix=prefix), fit, record)
+                self.methods += tool.methods(fit, record)
+            elif tool.if_absent and fit.mode == FUTURE:
+                self.section(heading, key=fit.key).text(tool.if_absent)
+
+    def add_standalone(self, fit: Fit) -> None:
+        """Add the results that have their own entry in `uns`."""
+        beside = _beside(fit)
+        for tool in _STANDALONE.values():
+            keys = [key for key, record in beside.items() if record["mode"] == tool.name]
+            for number, key in enumerate(keys, start=1):
+                prefix = "instant_" * (tool.name == INSTANT) + f"{number}_" * (len(keys) > 1)
+                heading = f"{tool.heading} ({key})" if len(keys) > 1 else tool.heading
+                tool.section(self.section(heading, key=key, prefix=prefix), fit, beside[key])
+                self.methods += tool.methods(fit, beside[key])
+                if tool.name == INSTANT:
+                    self.add_results(Fit(self.adata, key), under=heading, prefix=prefix)
 
 
 def render(adata: AnnData, key: str, title: str | None) -> dict[str, bytes]:
     """The content of every file of the report, by its path."""
-    fit, files, sections = Fit(adata, key), dict[str, bytes](), list[Section]()
-
-    def start(heading: str, under: str = key, prefix: str = "") -> Section:
-        sections.append(Section(heading, adata, under, files, prefix))
-        return sections[-1]
-
-    for heading, fill in (_OF_THE_FIT | _BUILT_ON_A_FIT).items():
-        fill(start(heading), fit)
-    beside = _beside(fit)
-    for mode, (heading, fill_from) in _BESIDE_IT.items():
-        keys = sorted(name for name, record in beside.items() if record["mode"] == mode)
-        for number, name in enumerate(keys, start=1):
-            prefix = "instant_" * (mode == INSTANT) + f"{number}_" * (len(keys) > 1)
-            label = f"{heading} ({name})" if len(keys) > 1 else heading
-            fill_from(start(label, name, prefix), fit, beside[name])
-            if mode == INSTANT:
-                for part, fill in _BUILT_ON_A_FIT.items():
-                    fill(start(f"{label}: {part.lower()}", name, prefix), Fit(adata, name))
-    start("Methods").text(methods(fit, beside), "methods")
-    versions = start("Versions")
+    fit = Fit(adata, key)
+    content = _Page(adata)
+    for heading, fill in _OF_THE_FIT.items():
+        fill(content.section(heading, key=key), fit)
+    content.methods += fit_methods(fit)
+    if fit.mode in _STANDALONE:
+        content.methods += _STANDALONE[fit.mode].methods(fit, fit.record)
+    content.add_results(fit)
+    content.add_standalone(fit)
+    content.section("Methods", key=key).text(" ".join(content.methods), "methods")
+    versions = content.section("Versions", key=key)
     versions.facts({"At the fit": ", ".join(f"{name} {v}" for name, v in sorted(fit.record["versions"].items()))})
     versions.text(session(), "preformatted")
 
@@ -71,17 +93,17 @@ def render(adata: AnnData, key: str, title: str | None) -> dict[str, bytes]:
     kind = "Future fates" if fit.mode == FUTURE else "Next steps"
     page = environment.get_template("page.html").render(
         title=title or f"{kind} of {', '.join(fit.params['root'])}",
-        sections=[section for section in sections if section.blocks],
+        sections=[section for section in content.sections if section.blocks],
     )
-    return files | {"report.html": page.encode()}
+    return content.files | {"report.html": page.encode()}
 
 
-def _beside(fit: Fit) -> dict[str, Mapping[str, Any]]:
+def _beside(fit: Fit) -> dict[str, Record]:
     """Results with their own entry in `uns`, unless they belong to another fit or another furcation."""
     found = {}
     for name, record in sorted(records(fit.adata), key=lambda item: item[0]):
         mode = record.get("mode")
-        if name == fit.key or mode not in _BESIDE_IT or record.get("built_on", fit.key) != fit.key:
+        if name == fit.key or mode not in _STANDALONE or record.get("built_on", fit.key) != fit.key:
             continue
         if mode != INSTANT or record["labels"].to_numpy().tolist() == fit.record["labels"].to_numpy().tolist():
             found[name] = read_record(fit.adata, name, (mode,))

@@ -22,7 +22,7 @@ _MAX_PANELS = 24
 _SAVING: Any = {"pdf.fonttype": 42, "svg.fonttype": "path", "svg.hashsalt": "sccs", "savefig.transparent": False}
 
 
-@dataclass
+@dataclass(kw_only=True)
 class Section:
     """A heading and its blocks, each a dictionary with a `kind`. All text is escaped by the template."""
 

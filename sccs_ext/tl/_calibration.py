@@ -8,13 +8,15 @@ import pandas as pd
 
 from sccs_ext._core.observed.calibration import FLOOR, score
 from sccs_ext._core.statistics.bins import quantile_bins, weighted_means
-from sccs_ext._data.findings import Findings, Missing, Refusal, listed, suggestion
+from sccs_ext._data.findings import Findings, listed, suggestion
+from sccs_ext._data.inputs.cell_sets import Cells
 from sccs_ext._data.inputs.columns import as_list, locate
 from sccs_ext._data.inputs.observations import read_counts, read_probabilities
 from sccs_ext._data.results import quantities, store
 from sccs_ext._data.results.fit import Fit
 from sccs_ext._data.results.metrics import METRICS
-from sccs_ext._data.results.write_fit import versions
+from sccs_ext._data.results.provenance import versions
+from sccs_ext._exceptions import Missing, Refusal
 from sccs_ext._utils import log
 from sccs_ext._utils.arguments import check_count
 
@@ -28,7 +30,7 @@ def calibration(
     predicted: str | Sequence[str] | Mapping[Any, str] | None = None,
     *,
     fate: Any = None,
-    population: Any = None,
+    population: Cells | None = None,
     n_bins: int = 10,
     key: str = "sccs",
     key_added: str = "sccs_calibration",
@@ -68,7 +70,8 @@ def calibration(
     AnnData or None
         Sets ``uns[key_added]``; see :func:`~sccs_ext.get.calibration` and :func:`~sccs_ext.get.reliability`.
     """
-    n_bins, findings = check_count("n_bins", n_bins), Findings()
+    n_bins = check_count("n_bins", n_bins)
+    findings = Findings()
     store.check_key(adata, key_added, "calibration")
     fit = Fit(adata, key) if predicted is None or population is not None else None
     counts, names = read_counts(adata, observed, fit.fates if fit and predicted is None else None)
@@ -84,8 +87,10 @@ def calibration(
             raise Refusal("outcome_unknown", f"Say with `fate=` which of {listed(names)} the column predicts.")
         predictions = _from_columns(adata, predicted, names[0] if fate is None else fate, names)
 
-    start, followed = log.info("computing calibration"), cells & (counts.sum(axis=1) > 0)
-    rows, curves = [], []
+    start = log.info("computing calibration")
+    followed = cells & (counts.sum(axis=1) > 0)
+    rows = []
+    curves = []
     for label, by_fate in predictions.items():
         values = np.column_stack(list(by_fate.values()))
         used = followed & ~np.isnan(values).any(axis=1)
@@ -96,7 +101,8 @@ def calibration(
                 "`population`.",
             )
         shares = (counts[used] / counts[used].sum(axis=1, keepdims=True))[:, [names.index(name) for name in by_fate]]
-        values, extra = values[used], {"n_left_out": int(cells.sum() - used.sum())}
+        values = values[used]
+        extra = {"n_left_out": int(cells.sum() - used.sum())}
         if values.sum(axis=1).max() > 1.01:
             raise Refusal(
                 "prediction_invalid", "A cell's predictions add up to more than 1. Give each fate's own probability."
@@ -139,7 +145,7 @@ def calibration(
         "versions": versions(),
     }
     findings.warn()
-    result = store.Output(key_added).commit(adata, record, copy=copy)
+    result = store.Output(key=key_added).commit(adata, record, copy=copy)
     log.finished(start, f"uns[{key_added!r}]")
     return result
 

@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -8,19 +9,21 @@ import numpy as np
 import pandas as pd
 
 from sccs_ext._core.conditions.comparison import answer
-from sccs_ext._core.conditions.jackknife import Scope, pseudo_values
+from sccs_ext._core.conditions.jackknife import ScoredGraph, pseudo_values
 from sccs_ext._core.conditions.replicate_bootstrap import cell_shifts
 from sccs_ext._core.fate.instantaneous import positions
 from sccs_ext._core.fate.rescoring import FutureModel, InstantModel
 from sccs_ext._core.fate.scores import scale_ordering
 from sccs_ext._core.markov.transition import build_walk
+from sccs_ext._core.markov.walk import Walk
 from sccs_ext._core.statistics.bins import quantile_bins
 from sccs_ext._core.statistics.multiple_testing import holm
 from sccs_ext._data.checks import design as design_checks
 from sccs_ext._data.findings import Findings, listed
-from sccs_ext._data.inputs.design import MIN_CELLS, read_design, read_questions
+from sccs_ext._data.inputs.cell_sets import Cells
+from sccs_ext._data.inputs.design import MIN_CELLS, Design, Hypothesis, read_design, read_hypotheses
 from sccs_ext._data.results.fit import Fit
-from sccs_ext._data.results.metrics import FUTURE
+from sccs_ext._data.results.metrics import FUTURE, Metric
 from sccs_ext._data.results.store import Output
 from sccs_ext._utils import log
 from sccs_ext._utils.arguments import Seed, check_choice, check_count, check_number
@@ -41,7 +44,7 @@ def compare_conditions(
     conditions: Sequence[Any] | None = None,
     contrasts: Mapping[str, Mapping[Any, float]] | None = None,
     metrics: str | Sequence[str] | None = None,
-    population: Any = None,
+    population: Cells | None = None,
     estimator: Literal["refit", "pooled"] = "refit",
     interval: Literal["t", "bootstrap"] = "t",
     confidence: float = 0.95,
@@ -112,60 +115,34 @@ def compare_conditions(
     check_choice("interval", interval, ("t", "bootstrap"))
     confidence = check_number("confidence", confidence, low=0, high=1, open=True)
     n_permutations = check_count("n_permutations", n_permutations, low=99, high=1_000_000)
-    fit, findings, generator = Fit(adata, key), Findings(), np.random.default_rng(rng)
-    measures, (chosen, described), selected = fit.measures(metrics), fit.population(population), fit.segment >= 0
-    arguments = (condition, replicate, paired, block, conditions)
-    design = read_design(adata, *arguments, chosen, selected, min_cells, findings)
-    questions = read_questions(design, contrasts, findings)
+    fit = Fit(adata, key)
+    findings = Findings()
+    generator = np.random.default_rng(rng)
+    measures = fit.measures(metrics)
+    chosen, described = fit.population(population)
+    selected = fit.segment >= 0
+    design = read_design(adata, condition, replicate, paired, block, conditions, chosen, selected, min_cells, findings)
+    hypotheses = read_hypotheses(design, contrasts, findings)
     start = log.info("comparing conditions")
-    walk = build_walk(fit.graph(), fit.outcome >= 0)
+    walk = build_walk(fit.graph(), fit.anchor_codes >= 0)
     n_tested = len({fate for _, fate in measures} - {None}) or 1
-    design_checks.run(design, questions, walk, fit.segment, fit.outcome, fit.fates, n_tested, findings)
+    design_checks.run(design, hypotheses, walk, fit.segment, fit.anchor_codes, fit.fates, n_tested, findings)
 
-    pooled, ordering = np.column_stack([fit.measure(*m)[chosen] for m in measures]), fit.values("ordering")[chosen]
-    ordered = ~np.isnan(ordering)
-    bins = np.full(len(ordering), _TREND_BINS)  # a last bin, not shown, for cells without an ordering
-    bins[ordered] = quantile_bins(ordering[ordered], _TREND_BINS)
-    columns = [(metric.key, None if fate is None else fit.fates.index(fate)) for metric, fate in measures]
-    whole = Scope(walk, _model(fit), columns, design.sample, selected | chosen, chosen, pooled, bins, _TREND_BINS + 1)
-    samples = list(design.samples.index)
-    means = tested = values = np.array([whole.means(sample) for sample in samples])
-    own = [(whole, sample) for sample in samples]
-    if estimator == "refit":
-        parts = {
-            name: whole.alone((design.condition == code) | design.shared) for code, name in enumerate(design.conditions)
-        }
-        blind, own = own, [(parts[name], sample) for sample, name in design.samples["condition"].items()]
-        tested, values = np.split(pseudo_values(blind + own, n_jobs), 2)
-
-    per_cell = [scope.values[scope.cells_of(sample)] for scope, sample in own]
-    shifts = np.array([cell_shifts(part, generator) for part in per_cell]) if interval == "bootstrap" else None
+    whole, bin_centres = _scored_graph(fit, design, walk=walk, measures=measures, population=chosen)
+    values = _replicate_values(whole, design, estimator=estimator, n_jobs=n_jobs)
     labels = pd.DataFrame({"metric": [m.key for m, _ in measures], "fate": [fate or "" for _, fate in measures]})
-    options, answers = (
-        (values[:, 0], tested[:, 0], shifts, n_permutations, confidence, int(generator.integers(2**32))),
-        [],
+    table = _test(
+        design,
+        hypotheses,
+        values,
+        labels,
+        interval=interval,
+        n_permutations=n_permutations,
+        confidence=confidence,
+        rng=generator,
     )
-    for question in questions:
-        asked = labels.assign(contrast=question.name).join(answer(partial(design.layout, question), *options))
-        answers.append(asked.assign(test=question.test, earlier=question.earlier, later=question.later))
-    table = pd.concat(answers).sort_index(kind="stable").reset_index(drop=True)
-    table.insert(7, "padj", table.groupby(["metric", "test"])["pvalue"].transform(holm))
-    if (lost := np.isnan(values + tested)[:, 0]).any():
-        findings.add(
-            "replicate_undefined",
-            "warning",
-            f"{listed(design.names(lost.any(axis=1)))} has no cell with a defined "
-            f"{listed(labels['metric'][lost.any(axis=0)].unique())}, and is left out of those tests. Compare the "
-            "reach too.",
-        )
+    _report_undefined(design, values, labels, findings)
 
-    rows = design.samples.merge(labels, how="cross")
-    replicates = rows.assign(value=values[:, 0].ravel(), tested=tested[:, 0].ravel(), pooled=means[:, 0].ravel())
-    replicates["n_undefined"] = np.concatenate([np.isnan(part).sum(axis=0) for part in per_cell])
-    trends = [
-        rows.assign(ordering=ordering[bins == b].mean(), value=values[:, b + 1].ravel())
-        for b in np.unique(bins[ordered])
-    ]
     params: dict[str, Any] = {
         "condition": condition,
         "replicate": replicate,
@@ -175,23 +152,148 @@ def compare_conditions(
     params |= {"design": design.kind, "population": described, "estimator": estimator, "interval": interval}
     params |= {"confidence": confidence, "min_cells": int(min_cells), "n_permutations": n_permutations}
     params["contrasts"] = [
-        f"{q.name}: {q.weights.tolist()}" for q in questions if q.test == "planned" and q.weights is not None
+        f"{q.name}: {q.weights.tolist()}" for q in hypotheses if q.test == "planned" and q.weights is not None
     ]
-    record = {"params": params, "table": table, "replicates": replicates, "diagnostics": findings.table}
-    record["trends"] = pd.concat(trends) if trends else rows.assign(ordering=np.nan, value=np.nan)
+    rows = design.samples.merge(labels, how="cross")
+    record = {
+        "params": params,
+        "table": table,
+        "replicates": _replicate_table(rows, values),
+        "trends": _trend_table(rows, values, bin_centres),
+        "diagnostics": findings.table,
+    }
     findings.warn()
-    result = Output(key, "compare_conditions").commit(adata, record, copy=copy)
+    result = Output(key=key, tool="compare_conditions").commit(adata, record, copy=copy)
     log.finished(start, "tables for `get.comparison` and `get.replicates`")
     return result
 
 
+@dataclass(frozen=True, kw_only=True)
+class _ReplicateValues:
+    """Replicates by bins (all cells first) by measures; and each replicate's cells by measures."""
+
+    pooled: np.ndarray
+    tested: np.ndarray
+    estimated: np.ndarray
+    per_cell: list[np.ndarray]
+
+
+def _scored_graph(
+    fit: Fit, design: Design, *, walk: Walk, measures: list[tuple[Metric, str | None]], population: np.ndarray
+) -> tuple[ScoredGraph, dict[int, float]]:
+    """The whole graph with the fit's scores, and the mean ordering of each bin of the population."""
+    ordering = fit.values("ordering")[population]
+    ordered = ~np.isnan(ordering)
+    bins = np.full(len(ordering), _TREND_BINS)  # a last bin, not shown, for cells without an ordering
+    bins[ordered] = quantile_bins(ordering[ordered], _TREND_BINS)
+    whole = ScoredGraph(
+        walk=walk,
+        model=_model(fit),
+        columns=[(metric.key, None if fate is None else fit.fates.index(fate)) for metric, fate in measures],
+        sample=design.sample,
+        walked=(fit.segment >= 0) | population,
+        population=population,
+        values=np.column_stack([fit.measure(*measure)[population] for measure in measures]),
+        bins=bins,
+        n_bins=_TREND_BINS + 1,
+    )
+    return whole, {code: ordering[bins == code].mean() for code in np.unique(bins[ordered])}
+
+
+def _replicate_values(whole: ScoredGraph, design: Design, *, estimator: str, n_jobs: int | None) -> _ReplicateValues:
+    samples = list(design.samples.index)
+    pooled = np.array([whole.means(sample) for sample in samples])
+    blind = [(whole, sample) for sample in samples]
+    own = blind
+    tested = pooled
+    estimated = pooled
+    if estimator == "refit":
+        parts = {
+            name: whole.alone((design.condition == code) | design.shared) for code, name in enumerate(design.conditions)
+        }
+        own = [(parts[name], sample) for sample, name in design.samples["condition"].items()]
+        tested, estimated = np.split(pseudo_values(blind + own, n_jobs), 2)
+    per_cell = [graph.values[graph.cells_of(sample)] for graph, sample in own]
+    return _ReplicateValues(pooled=pooled, tested=tested, estimated=estimated, per_cell=per_cell)
+
+
+def _test(
+    design: Design,
+    hypotheses: list[Hypothesis],
+    values: _ReplicateValues,
+    labels: pd.DataFrame,
+    *,
+    interval: str,
+    n_permutations: int,
+    confidence: float,
+    rng: np.random.Generator,
+) -> pd.DataFrame:
+    shifts = np.array([cell_shifts(part, rng) for part in values.per_cell]) if interval == "bootstrap" else None
+    seed = int(rng.integers(2**32))
+    parts = []
+    for hypothesis in hypotheses:
+        results = answer(
+            layout_of=partial(design.layout, hypothesis),
+            values=values.estimated[:, 0],
+            tested=values.tested[:, 0],
+            shifts=shifts,
+            n_permutations=n_permutations,
+            confidence=confidence,
+            seed=seed,
+        )
+        part = labels.assign(contrast=hypothesis.name).join(results)
+        parts.append(part.assign(test=hypothesis.test, earlier=hypothesis.earlier, later=hypothesis.later))
+    table = pd.concat(parts).sort_index(kind="stable").reset_index(drop=True)
+    table.insert(7, "padj", table.groupby(["metric", "test"])["pvalue"].transform(holm))
+    return table
+
+
+def _report_undefined(design: Design, values: _ReplicateValues, labels: pd.DataFrame, findings: Findings) -> None:
+    lost = np.isnan(values.estimated + values.tested)[:, 0]
+    if lost.any():
+        findings.add(
+            "replicate_undefined",
+            "warning",
+            f"{listed(design.names(lost.any(axis=1)))} has no cell with a defined "
+            f"{listed(labels['metric'][lost.any(axis=0)].unique())}, and is left out of those tests. Compare the "
+            "reach too.",
+        )
+
+
+def _replicate_table(rows: pd.DataFrame, values: _ReplicateValues) -> pd.DataFrame:
+    return rows.assign(
+        value=values.estimated[:, 0].ravel(),
+        tested=values.tested[:, 0].ravel(),
+        pooled=values.pooled[:, 0].ravel(),
+        n_undefined=np.concatenate([np.isnan(part).sum(axis=0) for part in values.per_cell]),
+    )
+
+
+def _trend_table(rows: pd.DataFrame, values: _ReplicateValues, bin_centres: dict[int, float]) -> pd.DataFrame:
+    parts = [
+        rows.assign(ordering=centre, value=values.estimated[:, code + 1].ravel())
+        for code, centre in bin_centres.items()
+    ]
+    return pd.concat(parts) if parts else rows.assign(ordering=np.nan, value=np.nan)
+
+
 def _model(fit: Fit) -> FutureModel | InstantModel:
-    params, ordering = fit.params, fit.values("ordering")
+    params = fit.params
+    ordering = fit.values("ordering")
     if fit.mode != FUTURE:
-        scales = (params[name] for name in ("aligned_probability", "min_coverage", "typical_magnitude"))
-        return InstantModel(positions(fit.segment, ordering), *scales)
+        return InstantModel(
+            position=positions(fit.segment, ordering),
+            aligned=params["aligned_probability"],
+            min_coverage=params["min_coverage"],
+            typical=params["typical_magnitude"],
+        )
     scaled = scale_ordering(ordering, fit.segment >= 0, params["ordering_scale"])
-    probability = fit.matrix("probability", fit.outcomes)
+    probability = fit.matrix("probability", fit.outcome_names)
     return FutureModel(
-        fit.outcome, scaled, probability, len(fit.fates), params["effective_horizon"], params["min_reach"]
+        anchor_codes=fit.anchor_codes,
+        scaled=scaled,
+        probability=probability,
+        n_fates=len(fit.fates),
+        horizon=params["effective_horizon"],
+        min_reach=params["min_reach"],
     )

@@ -7,12 +7,13 @@ import numpy as np
 import pandas as pd
 
 from sccs_ext._core.observed import rates
+from sccs_ext._core.statistics.multiple_testing import ALPHA
 from sccs_ext._data.findings import Findings, listed
 from sccs_ext._data.inputs.columns import as_list, text
 from sccs_ext._data.inputs.observations import read_durations
 from sccs_ext._data.results import quantities, store
 from sccs_ext._data.results.fit import Fit
-from sccs_ext._data.results.write_fit import versions
+from sccs_ext._data.results.provenance import versions
 from sccs_ext._utils import log
 from sccs_ext._utils.arguments import Seed, check_count, check_number
 
@@ -76,15 +77,17 @@ def competing_rates(
     confidence = check_number("confidence", confidence, low=0, high=1, open=True)
     n_draws = check_count("n_draws", n_draws, low=100, high=20_000)
     store.check_key(adata, key_added, "competing_rates")
-    fit, findings, generator = Fit.if_any(adata, key), Findings(), np.random.default_rng(rng)
-    known = list(dict.fromkeys(map(text, as_list(fates)))) if fates is not None else fit.outcomes if fit else None
+    fit = Fit.if_any(adata, key)
+    findings = Findings()
+    generator = np.random.default_rng(rng)
+    known = list(dict.fromkeys(map(text, as_list(fates)))) if fates is not None else fit.outcome_names if fit else None
     time, event, names = read_durations(adata, duration, outcome, censored, known)
 
     start = log.info("computing competing rates")
     table = pd.DataFrame({"fate": names, **rates.rate_table(time, event, len(names), confidence)})
     each, overall = rates.constant_rate_check(time, event, len(names), n_draws, generator)
     table = table.assign(constant_p=np.where(table["n_events"] > 0, each, np.nan), constant_p_overall=overall)
-    if overall < 0.05:
+    if overall < ALPHA:
         findings.add(
             "rates_not_constant",
             "warning",
@@ -116,6 +119,6 @@ def competing_rates(
         "versions": versions(),
     }
     findings.warn()
-    result = store.Output(key_added).commit(adata, record, copy=copy)
+    result = store.Output(key=key_added).commit(adata, record, copy=copy)
     log.finished(start, f"uns[{key_added!r}]")
     return result

@@ -8,11 +8,12 @@ import numpy as np
 import pandas as pd
 from scipy.stats import hypergeom
 
-from sccs_ext._core.statistics.multiple_testing import benjamini_hochberg
-from sccs_ext._data.findings import Findings, Refusal, listed
+from sccs_ext._core.statistics.multiple_testing import ALPHA, benjamini_hochberg
+from sccs_ext._data.findings import Findings, listed
 from sccs_ext._data.inputs.gene_sets import GeneSets, read_gene_sets
 from sccs_ext._data.results.fit import Fit
 from sccs_ext._data.results.store import Output
+from sccs_ext._exceptions import Refusal
 from sccs_ext._utils import log
 from sccs_ext._utils.arguments import check_choice, check_count, check_number
 
@@ -29,7 +30,7 @@ def enrichment(
     of: Literal["genes", "markers"] | None = None,
     direction: Literal["up", "down"] = "up",
     n_genes: int = 100,
-    max_padj: float = 0.05,
+    max_padj: float = ALPHA,
     min_size: int = 5,
     key: str = "sccs",
     copy: bool = False,
@@ -66,18 +67,22 @@ def enrichment(
         Sets ``uns[key]["results"]["enrichment"]``; see :func:`~sccs_ext.get.enrichment`. It is removed when the genes
         that it was built on are computed again.
     """
-    fit, findings = Fit(adata, key), Findings()
+    fit = Fit(adata, key)
+    findings = Findings()
     of = of or ("markers" if fit.has("fate_markers") and not fit.has("fate_genes") else "genes")
     check_choice("of", of, _SOURCES)
     check_choice("direction", direction, ("up", "down"))
-    n_genes, min_size = check_count("n_genes", n_genes), check_count("min_size", min_size)
+    n_genes = check_count("n_genes", n_genes)
+    min_size = check_count("min_size", min_size)
     max_padj = check_number("max_padj", max_padj, low=0, high=1)
     tool, effect = _SOURCES[of]
-    genes, start = fit.result(tool)["table"], log.info("computing enrichment")
+    genes = fit.result(tool)["table"]
+    start = log.info("computing enrichment")
     genes = genes.assign(strength=genes[effect] * (1 if direction == "up" else -1))
     sets = read_gene_sets(gene_sets, genes["gene"], findings)
 
-    parts, without = [], []
+    parts = []
+    without = []
     for fate, tested in genes.groupby("fate", sort=False):
         top = tested[(tested["strength"] > 0) & (tested["padj"] <= max_padj)].nlargest(n_genes, "strength")
         rank = {gene: place for place, gene in enumerate(top["gene"].unique())}
@@ -88,7 +93,8 @@ def enrichment(
         if not (rank and large):
             continue
         hits = [sorted(members & rank.keys(), key=rank.__getitem__) for members in large.values()]
-        overlap, size = np.array([len(hit) for hit in hits]), np.array([len(members) for members in large.values()])
+        overlap = np.array([len(hit) for hit in hits])
+        size = np.array([len(members) for members in large.values()])
         pvalue = hypergeom.sf(overlap - 1, len(background), size, len(rank))
         part = {"fate": fate, "term": list(large), "fold_enrichment": overlap / len(rank) / (size / len(background))}
         part |= {"pvalue": pvalue, "padj": benjamini_hochberg(pvalue), "overlap": overlap, "set_size": size}
@@ -113,6 +119,6 @@ def enrichment(
     }
     params["gene_sets"] = Path(gene_sets).name if isinstance(gene_sets, str | PathLike) else f"{len(sets):,} given sets"
     record = {"params": params, "table": pd.concat(parts), "diagnostics": findings.table, "built_on": tool}
-    result = Output(key, "enrichment").commit(adata, record, copy=copy)
+    result = Output(key=key, tool="enrichment").commit(adata, record, copy=copy)
     log.finished(start, "a table for `get.enrichment`")
     return result

@@ -9,11 +9,14 @@ from scipy import sparse
 
 from sccs_ext._core.genes.association import build_model, infer, partial_spearman
 from sccs_ext._core.statistics.multiple_testing import benjamini_hochberg
-from sccs_ext._data.findings import Findings, Refusal, listed
+from sccs_ext._data.checks.replicates import large_enough
+from sccs_ext._data.findings import Findings, listed
+from sccs_ext._data.inputs.cell_sets import Cells
 from sccs_ext._data.inputs.columns import as_list, combined, complete
 from sccs_ext._data.inputs.expression import read_expression
 from sccs_ext._data.results.fit import Fit
 from sccs_ext._data.results.store import Output
+from sccs_ext._exceptions import Refusal
 from sccs_ext._utils import log
 from sccs_ext._utils.arguments import check_memory, check_number
 from sccs_ext._utils.progress import progress
@@ -30,7 +33,7 @@ def fate_genes(
     metric: str | None = None,
     covariates: str | Sequence[str] = (),
     replicate: str | Sequence[str] | None = None,
-    population: Any = None,
+    population: Cells | None = None,
     layer: str | None = None,
     use_raw: bool | None = None,
     confidence: float = 0.95,
@@ -72,12 +75,14 @@ def fate_genes(
     AnnData or None
         Sets ``uns[key]["results"]["fate_genes"]``; see :func:`~sccs_ext.get.genes`.
     """
-    fit, findings = Fit(adata, key), Findings()
+    fit = Fit(adata, key)
+    findings = Findings()
     confidence = check_number("confidence", confidence, low=0, high=1, open=True)
     measures = fit.measures(fit.share if metric is None else [metric])
     expression = read_expression(adata, layer, use_raw)
     start = log.info("computing gene associations")
-    scores, ordering = np.column_stack([fit.measure(*measure) for measure in measures]), fit.values("ordering")
+    scores = np.column_stack([fit.measure(*measure) for measure in measures])
+    ordering = fit.values("ordering")
     chosen, described = fit.population(population)
     cells = chosen & ~np.isnan(scores).any(axis=1) & ~np.isnan(ordering)
     if left_out := np.count_nonzero(chosen & ~cells):
@@ -87,25 +92,29 @@ def fate_genes(
     else:
         average = sparse.identity(cells.sum(), format="csr")
     numeric, indicators = _covariates(adata, as_list(covariates), cells)
-    units, word = average.shape[0], "cells" if replicate is None else "replicates"
+    units = average.shape[0]
+    word = "cells" if replicate is None else "replicates"
     model = None
     if units > 3:
         model = build_model(
             average @ scores[cells], average @ np.column_stack([ordering[cells], *numeric]), average @ indicators
         )
-    if model is None or model.freedom < 1:
+    if model is None or model.df < 1:
         raise Refusal(
             "too_few",
             f"{units} {word} are too few to adjust for the ordering and covariates. Add {word}, or drop covariates.",
         )
 
     expression.warn_if_counts(findings)
-    effects, counts = [], []
+    effects = []
+    counts = []
     for block in progress("Genes", expression.blocks(cells), unit="block"):
         counts.append(np.diff(block.indptr))
         effects.append(partial_spearman(block if replicate is None else (average @ block).tocsc(), model))
-    effect, count = np.vstack(effects), np.concatenate(counts)
-    frequent, parts = count >= max(_MIN_CELLS, 0.01 * cells.sum()), []
+    effect = np.vstack(effects)
+    count = np.concatenate(counts)
+    frequent = count >= max(_MIN_CELLS, 0.01 * cells.sum())
+    parts = []
     for (_, fate), values in zip(measures, effect.T, strict=True):
         tested = frequent & ~np.isnan(values)
         part = pd.DataFrame({"fate": fate or "", "gene": expression.genes[tested], "effect": values[tested]})
@@ -124,7 +133,7 @@ def fate_genes(
     table = pd.concat(parts, ignore_index=True).assign(n=units, inference=inference)
     findings.warn()
     record = {"params": params, "table": table, "diagnostics": findings.table}
-    result = Output(key, "fate_genes").commit(adata, record, copy=copy)
+    result = Output(key=key, tool="fate_genes").commit(adata, record, copy=copy)
     log.finished(start, "a table for `get.genes`")
     return result
 
@@ -135,17 +144,15 @@ def _replicate_means(
     """The cells of the replicates that have enough, and the matrix that averages them."""
     labels = combined(adata, as_list(replicate), cells, "replicate")
     sizes = np.bincount(labels.codes[cells], minlength=len(labels.categories))
-    if len(small := labels.categories[(sizes > 0) & (sizes < _MIN_CELLS)]):
-        findings.add(
-            "replicate_small", "warning", f"Left out {listed(small)}, with under {_MIN_CELLS} cells in the population."
-        )
-    cells = cells & (np.append(sizes, 0)[labels.codes] >= _MIN_CELLS)
+    kept = large_enough(labels.categories, sizes, _MIN_CELLS, findings)
+    cells = cells & np.append(kept, False)[labels.codes]
     used, row = np.unique(labels.codes[cells], return_inverse=True)
     return cells, sparse.csr_matrix((1 / sizes[used][row], (row, np.arange(len(row)))), shape=(len(used), len(row)))
 
 
 def _covariates(adata: AnnData, names: list[str], cells: np.ndarray) -> tuple[list[np.ndarray], np.ndarray]:
-    numeric, indicators = [], [np.empty((cells.sum(), 0))]
+    numeric = []
+    indicators = [np.empty((cells.sum(), 0))]
     for name in names:
         values = complete(adata, name, cells, "covariates")[cells]
         if values.dtype.kind in "iuf":

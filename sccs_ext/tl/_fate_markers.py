@@ -6,10 +6,11 @@ import numpy as np
 import pandas as pd
 
 from sccs_ext._core.statistics.multiple_testing import benjamini_hochberg
-from sccs_ext._data.findings import Findings, Refusal, listed
+from sccs_ext._data.findings import Findings, listed
 from sccs_ext._data.inputs.expression import read_expression
 from sccs_ext._data.results.fit import Fit
 from sccs_ext._data.results.store import Output
+from sccs_ext._exceptions import Refusal
 from sccs_ext._utils import log
 from sccs_ext._utils.progress import progress
 
@@ -54,8 +55,10 @@ def fate_markers(
     """
     import scanpy as sc
 
-    fit, findings = Fit(adata, key), Findings()
-    expression, selected = read_expression(adata, layer, use_raw), fit.segment >= 0
+    fit = Fit(adata, key)
+    findings = Findings()
+    expression = read_expression(adata, layer, use_raw)
+    selected = fit.segment >= 0
     segment = fit.segment[selected]
     sizes = np.bincount(segment, minlength=len(fit.segments))
     if small := [name for name, size in zip(fit.segments, sizes, strict=True) if size < 2]:
@@ -63,7 +66,9 @@ def fate_markers(
     start = log.info("computing fate markers")
     expression.warn_if_counts(findings)
     obs = pd.DataFrame({"segment": pd.Categorical(segment.astype(str))}, index=np.arange(len(segment)).astype(str))
-    parts, done, centred = [], 0, False
+    parts = []
+    done = 0
+    centred = False
     for block in progress("Markers", expression.blocks(selected), unit="block"):
         work = sc.AnnData(block.tocsr(), obs=obs, uns={"log1p": {"base": adata.uns.get("log1p", {}).get("base")}})
         with np.errstate(all="ignore"):
@@ -75,7 +80,8 @@ def fate_markers(
             part = part[list(_COLUMNS)].rename(columns=_COLUMNS).astype(float)
             part.insert(0, "gene", expression.genes[done + gene])
             parts.append(part.assign(code=code, detected=detected[code][gene], detected_root=detected[0][gene]))
-        done, centred = done + block.shape[1], centred or block.data.min(initial=0) < 0
+        done = done + block.shape[1]
+        centred = centred or block.data.min(initial=0) < 0
     table = pd.concat(parts).query("detected + detected_root > 0")
     table = table.sort_values(["code", "score"], ascending=[True, False], kind="stable", ignore_index=True)
     table.insert(4, "padj", table.groupby("code")["pvalue"].transform(benjamini_hochberg))
@@ -92,6 +98,6 @@ def fate_markers(
     findings.warn()
     params = {"expression": expression.source, "tie_correct": bool(tie_correct)}
     record = {"params": params, "table": table.assign(inference="exploratory (cells)"), "diagnostics": findings.table}
-    result = Output(key, "fate_markers").commit(adata, record, copy=copy)
+    result = Output(key=key, tool="fate_markers").commit(adata, record, copy=copy)
     log.finished(start, "a table for `get.markers`")
     return result

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from sccs_ext._core.fate.draws import Draw, Drawer, Summary, Tails, bootstrap_tail
+from sccs_ext._core.fate.draws import Draw, DrawSampler, Summary, Tails, bootstrap_tail
 from sccs_ext._core.fate.scores import defined_mean
 from sccs_ext._core.markov.graph import Graph
 from sccs_ext._core.markov.transition import build_walk
@@ -80,8 +80,10 @@ def fate_uncertainty(
         ``fate_entropy``, ``outcome_entropy``, ``model_entropy``
             The predictive CFA's entropy, from 0 to 1, and its parts: the outcome is open, and the draws disagree.
     """
-    fit, findings = Fit(adata, key, mode=FUTURE), Findings()
-    confidence, params = check_number("confidence", confidence, low=0, high=1, open=True), fit.params
+    fit = Fit(adata, key, mode=FUTURE)
+    findings = Findings()
+    confidence = check_number("confidence", confidence, low=0, high=1, open=True)
+    params = fit.params
     if graphs is not None and n_draws is not None:
         raise ValueError("`graphs` are the draws. Leave out `n_draws`.")
     fit.require_intact()
@@ -102,25 +104,33 @@ def fate_uncertainty(
         )
 
     start = log.info("computing fate uncertainty")
-    rule = (params[name] for name in ("anchor_quantile", "min_anchor_cells", "effective_horizon", "min_reach"))
-    drawer = Drawer(
-        fit.segment, fit.values("ordering"), fit.given, fit.outcome, fit.matrix("probability", fit.outcomes), *rule
+    sampler = DrawSampler(
+        segment=fit.segment,
+        ordering=fit.values("ordering"),
+        given=fit.given,
+        anchor_codes=fit.anchor_codes,
+        probability=fit.matrix("probability", fit.outcome_names),
+        quantile=params["anchor_quantile"],
+        min_cells=params["min_anchor_cells"],
+        horizon=params["effective_horizon"],
+        min_reach=params["min_reach"],
     )
     draws: Iterator[Draw]
     root_tail = (1 - confidence) / 2
     tails = np.full(adata.n_obs, root_tail)
     if supplied:
-        draws = run_tasks(Drawer.supplied, [(drawer, graph) for graph in supplied], n_jobs, "Draws")
+        draws = run_tasks(DrawSampler.supplied, [(sampler, graph) for graph in supplied], n_jobs, "Draws")
     else:
-        walk, seeds = build_walk(fit.graph(), fit.outcome >= 0), np.random.default_rng(rng).integers(2**63, size=count)
-        draws = run_tasks(Drawer.bootstrap, [(drawer, walk, seed) for seed in seeds], n_jobs, "Draws")
+        walk = build_walk(fit.graph(), fit.anchor_codes >= 0)
+        seeds = np.random.default_rng(rng).integers(2**63, size=count)
+        draws = run_tasks(DrawSampler.bootstrap, [(sampler, walk, seed) for seed in seeds], n_jobs, "Draws")
         root_tail = float(bootstrap_tail(confidence, count))
         tails = bootstrap_tail(confidence, count, walk.effective_neighbours())
     summary = Summary(fit.codes("dominant_fate", fit.fates), len(fit.fates), count, confidence)
     for draw in draws:
         summary.add(draw)
 
-    output = Output(key, "fate_uncertainty")
+    output = Output(key=key, tool="fate_uncertainty")
     for name, values in summary.cells(params["min_reach"], tails).items():
         if values.ndim == 1:
             output.column(name, values)
@@ -158,7 +168,8 @@ def _read_graphs(adata: AnnData, graphs: Any, vkey: str, findings: Findings) -> 
 def _root_table(fit: Fit, summary: Summary, tail: float) -> pd.DataFrame:
     parts = []
     for name in summary.roots[0]:
-        metric, draws = METRICS[name], pd.DataFrame([np.atleast_1d(root[name]) for root in summary.roots])
+        metric = METRICS[name]
+        draws = pd.DataFrame([np.atleast_1d(root[name]) for root in summary.roots])
         fates = fit.fates if metric.per_fate else [None]
         part = {
             "metric": name,

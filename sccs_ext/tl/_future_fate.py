@@ -7,11 +7,14 @@ from sccs_ext._core.fate.scores import classify, fate_scores
 from sccs_ext._core.markov.solver.absorption import check_horizon, solve
 from sccs_ext._data.checks import fit as fit_checks
 from sccs_ext._data.findings import Findings
+from sccs_ext._data.inputs.columns import CellValues
 from sccs_ext._data.inputs.furcation import Fates, Labels
+from sccs_ext._data.inputs.graph import Transition
+from sccs_ext._data.inputs.problem import Request
 from sccs_ext._data.results import quantities, store, write_fit
 from sccs_ext._data.results.metrics import FUTURE
 from sccs_ext._data.results.palette import COMPETING_COLORS
-from sccs_ext._data.setup import Request, prepare
+from sccs_ext._data.setup import prepare
 from sccs_ext._utils import log
 from sccs_ext._utils.arguments import Seed, check_number
 
@@ -25,8 +28,8 @@ def future_fate(
     fates: Fates,
     *,
     groupby: str | None = None,
-    ordering: Any = None,
-    transition: Any = None,
+    ordering: CellValues | None = None,
+    transition: Transition | None = None,
     vkey: str = "velocity",
     effective_horizon: float = 64,
     anchor_quantile: float = 0.9,
@@ -114,17 +117,30 @@ def future_fate(
     >>> list(adata.obsm["sccs_cfa"])
     ['A', 'B', 'C']
     """
-    horizon, min_reach = check_horizon(effective_horizon), check_number("min_reach", min_reach, low=0, high=1)
+    horizon = check_horizon(effective_horizon)
+    min_reach = check_number("min_reach", min_reach, low=0, high=1)
     store.check_key(adata, key_added, FUTURE)
     store.check_writable(adata, copy)
-    start, findings = log.info("computing future fates"), Findings()
-    options = (anchor_quantile, min_anchor_cells, anchors, competing, ordering_scale)
-    request = Request(root, fates, groupby, ordering, transition, vkey, *options)
+    start = log.info("computing future fates")
+    findings = Findings()
+    request = Request(
+        root=root,
+        fates=fates,
+        groupby=groupby,
+        ordering=ordering,
+        transition=transition,
+        vkey=vkey,
+        anchor_quantile=anchor_quantile,
+        min_anchor_cells=min_anchor_cells,
+        anchors=anchors,
+        competing=competing,
+        ordering_scale=ordering_scale,
+    )
     setup = prepare(adata, request, findings)
     assert setup is not None
     names = setup.furcation.fates
 
-    solution = solve(setup.walk, setup.outcome, len(setup.outcomes), horizon)
+    solution = solve(setup.walk, setup.anchor_codes, len(setup.outcome_names), horizon)
     scores = fate_scores(solution, len(names), min_reach)
     anchor_table = fit_checks.anchors(setup, findings)
     advised = (
@@ -135,10 +151,10 @@ def future_fate(
     status, dominant = classify(scores["cfa"], scores["dfr"], scores["ffs"])
     output, record = write_fit.plan_fit(adata, request, setup, key_added, status, dominant, rng)
     write_fit.plan_scores(output, {**scores, "sof": setup.sof}, names, "cfa")
-    output.frame("probability", setup.outcomes, solution.probability)
-    others = setup.outcomes[len(names) :]
+    output.frame("probability", setup.outcome_names, solution.probability)
+    others = setup.outcome_names[len(names) :]
     colors = [*record["segments"]["color"][1:], *COMPETING_COLORS[: len(others)]]
-    write_fit.labelled(output, "anchor", setup.outcome, setup.outcomes, colors)
+    write_fit.labelled(output, "anchor", setup.anchor_codes, setup.outcome_names, colors)
     record["params"] |= {
         "effective_horizon": horizon,
         "anchor_quantile": float(anchor_quantile),

@@ -1,16 +1,19 @@
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from sccs_ext._core.fate.instantaneous import instantaneous_scores, positions, strength, typical_magnitude
 from sccs_ext._core.fate.scores import classify
 from sccs_ext._data.findings import Findings
+from sccs_ext._data.inputs.columns import CellValues
 from sccs_ext._data.inputs.furcation import Fates, Labels
+from sccs_ext._data.inputs.graph import Transition
+from sccs_ext._data.inputs.problem import Request
 from sccs_ext._data.results import quantities, store, write_fit
 from sccs_ext._data.results.metrics import INSTANT
-from sccs_ext._data.setup import Request, prepare
+from sccs_ext._data.setup import prepare
 from sccs_ext._utils import log
 from sccs_ext._utils.arguments import Seed, check_number
 
@@ -24,8 +27,8 @@ def instantaneous(
     fates: Fates,
     *,
     groupby: str | None = None,
-    ordering: Any = None,
-    transition: Any = None,
+    ordering: CellValues | None = None,
+    transition: Transition | None = None,
     vkey: str = "velocity",
     aligned_probability: float = 0.9,
     min_coverage: float = 0.05,
@@ -66,11 +69,13 @@ def instantaneous(
     min_coverage = check_number("min_coverage", min_coverage, low=0, high=1)
     store.check_key(adata, key_added, INSTANT)
     store.check_writable(adata, copy)
-    start, findings = log.info("computing next-step scores"), Findings()
-    request = Request(root, fates, groupby, ordering, transition, vkey)
+    start = log.info("computing next-step scores")
+    findings = Findings()
+    request = Request(root=root, fates=fates, groupby=groupby, ordering=ordering, transition=transition, vkey=vkey)
     setup = prepare(adata, request, findings)
     assert setup is not None
-    segment, names = setup.furcation.segment, setup.furcation.fates
+    segment = setup.furcation.segment
+    names = setup.furcation.fates
     aligned = check_number("aligned_probability", aligned_probability, low=1 / len(names), high=1, open=True)
 
     scores = instantaneous_scores(setup.walk, positions(segment, setup.ordering.values), aligned, min_coverage)

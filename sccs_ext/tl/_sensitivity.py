@@ -65,7 +65,8 @@ def sensitivity(
         :func:`~sccs_ext.get.conclusions`.
     """
     fit = Fit(adata, key, mode=FUTURE)
-    params, anchors = fit.params, fit.record["anchors"].iloc[: len(fit.fates)]
+    params = fit.params
+    anchors = fit.record["anchors"].iloc[: len(fit.fates)]
     used = params["effective_horizon"]
     if horizons is None:
         horizons = [used * 2.0**power for power in range(-2, 4) if used * 2.0**power < MAX_HORIZON]
@@ -84,14 +85,20 @@ def sensitivity(
         )
 
     start = log.info("computing sensitivity")
-    walk, root = build_walk(fit.graph(), fit.outcome >= 0), fit.segment == 0
+    walk = build_walk(fit.graph(), fit.anchor_codes >= 0)
+    root = fit.segment == 0
     status = fit.codes("status", list(STATUSES))[root]
     baseline = Baseline(
-        fit.matrix("probability", fit.outcomes), root, fit.matrix("cfa")[root], status, params["min_reach"]
+        probability=fit.matrix("probability", fit.outcome_names),
+        root=root,
+        cfa=fit.matrix("cfa")[root],
+        status=status,
+        min_reach=params["min_reach"],
     )
     rules = [("quantile", q, params["min_anchor_cells"], horizons) for q in quantiles]
     rules += [("equal", 1.0, count, [used]) for count in counts]
-    ordering, given = fit.values("ordering"), fit.given
+    ordering = fit.values("ordering")
+    given = fit.given
     tasks = [(walk, choose_anchors(fit.segment, ordering, given, q, least), hs, baseline) for _, q, least, hs in rules]
     # These two are measured before anchors absorb, so no setting moves them.
     fixed = {name: defined_mean(fit.values(name)[root]) for name in ("sof", "coverage")}
@@ -110,6 +117,6 @@ def sensitivity(
             {"fate": fit.fates, "cfa": defined_mean(baseline.cfa), "dfr": fit.values("dfr")[root].mean()}
         ),
     }
-    result = Output(key, "sensitivity").commit(adata, record, copy=copy)
+    result = Output(key=key, tool="sensitivity").commit(adata, record, copy=copy)
     log.finished(start, "a table for `get.sensitivity`")
     return result

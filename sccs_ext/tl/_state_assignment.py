@@ -7,12 +7,13 @@ import pandas as pd
 
 from sccs_ext._core.fate.scores import normalised_entropy
 from sccs_ext._core.observed.state_classifier import check_fit, out_of_fold
-from sccs_ext._data.findings import Findings, Refusal
+from sccs_ext._data.findings import Findings
 from sccs_ext._data.inputs.expression import read_embedding
 from sccs_ext._data.results import quantities
 from sccs_ext._data.results.fit import Fit
 from sccs_ext._data.results.store import Output
 from sccs_ext._data.results.write_fit import labelled
+from sccs_ext._exceptions import Refusal
 from sccs_ext._utils import log
 from sccs_ext._utils.arguments import Seed, check_count
 
@@ -57,7 +58,9 @@ def state_assignment(
         Sets ``state_<segment>``, ``state_entropy`` (from 0 to 1) and ``assigned_state`` in
         :func:`~sccs_ext.get.cells`, and the model's check in :func:`~sccs_ext.get.state_assignment`.
     """
-    fit, findings, n_folds = Fit(adata, key), Findings(), check_count("n_folds", n_folds, low=2, high=100)
+    fit = Fit(adata, key)
+    findings = Findings()
+    n_folds = check_count("n_folds", n_folds, low=2, high=100)
     selected = fit.segment >= 0
     segment = fit.segment[selected]
     sizes = np.bincount(segment, minlength=len(fit.segments))
@@ -75,7 +78,8 @@ def state_assignment(
 
     start = log.info("computing state assignment")
     inside = out_of_fold(features, segment, n_folds, np.random.default_rng(rng))
-    quality, assigned = check_fit(inside, segment), inside.argmax(axis=1)
+    quality = check_fit(inside, segment)
+    assigned = inside.argmax(axis=1)
     rows = []
     for code, name in enumerate(fit.segments):
         shares = np.bincount(assigned[segment == code], minlength=len(sizes)) / sizes[code]
@@ -106,9 +110,11 @@ def state_assignment(
     else:
         findings.add("state_model", "ok", figures)
 
-    posterior, codes = np.full((adata.n_obs, len(sizes)), np.nan), np.full(adata.n_obs, -1)
-    posterior[selected], codes[selected] = inside, assigned
-    output = Output(key, "state_assignment")
+    posterior = np.full((adata.n_obs, len(sizes)), np.nan)
+    codes = np.full(adata.n_obs, -1)
+    posterior[selected] = inside
+    codes[selected] = assigned
+    output = Output(key=key, tool="state_assignment")
     output.columns("state", fit.segments, posterior)
     output.column("state_entropy", normalised_entropy(posterior))
     labelled(output, "assigned_state", codes, fit.segments, list(fit.colors.values()))

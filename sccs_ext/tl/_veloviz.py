@@ -10,7 +10,7 @@ from sccs_ext._core.veloviz.graph import Settings, embed
 from sccs_ext._data.findings import Findings
 from sccs_ext._data.inputs.veloviz_states import prepare_arrows, read_states
 from sccs_ext._data.results import store
-from sccs_ext._data.results.write_fit import versions
+from sccs_ext._data.results.provenance import versions
 from sccs_ext._utils import log
 from sccs_ext._utils.arguments import Seed
 
@@ -87,18 +87,23 @@ def veloviz(
         :func:`future_fate` takes as `transition`; and ``uns["veloviz"]``. If any cell has NaN coordinates, also
         scVelo's arrows for this basis, which its plots could not compute by themselves.
     """
-    graph_options = (
-        distance_weight,
-        distance_threshold,
-        similarity_threshold,
-        bool(weighted),
-        bool(remove_unconnected),
+    settings = Settings(
+        n_neighbors=n_neighbors,
+        distance_metric=distance_metric,
+        similarity_metric=similarity_metric,
+        distance_weight=distance_weight,
+        distance_threshold=distance_threshold,
+        similarity_threshold=similarity_threshold,
+        weighted=bool(weighted),
+        remove_unconnected=bool(remove_unconnected),
+        n_candidates=n_candidates,
     )
-    settings = Settings(n_neighbors, distance_metric, similarity_metric, *graph_options, n_candidates)
     settings.check(adata.n_obs)
     store.check_key(adata, key_added, "veloviz")
     store.check_writable(adata, copy)
-    start, findings, seed = log.info("computing VeloViz"), Findings(), int(np.random.default_rng(rng).integers(2**63))
+    start = log.info("computing VeloViz")
+    findings = Findings()
+    seed = int(np.random.default_rng(rng).integers(2**63))
     states = {"current": current, "projected": projected, "vkey": vkey, "time_step": time_step, "n_pcs": n_pcs}
     now, later, source = read_states(adata, current, projected, vkey, time_step, n_pcs)
     graph, xy, recall = embed(now, later, settings, seed)
@@ -125,7 +130,7 @@ def veloviz(
         findings.add(
             "recall_low", "warning", f"The search found only {recall:.0%} of the exact edges. Raise `n_candidates`."
         )
-    output = store.Output(key_added)
+    output = store.Output(key=key_added)
     output.put("obsm", f"X_{key_added}", xy)
     output.put("obsp", key_added, graph)
     output.claim("obsm", f"{vkey}_{key_added}")

@@ -60,7 +60,8 @@ def veloviz_sweep(
         Sets ``obsm["veloviz_sweep"]``, with two columns for each value, for :func:`~sccs_ext.pl.veloviz_sweep`.
     """
     check_choice("parameter", parameter, _SWEPT)
-    params, values = store.plain(store.read_record(adata, key, ("veloviz",))["params"]), as_list(values)
+    params = store.plain(store.read_record(adata, key, ("veloviz",))["params"])
+    values = as_list(values)
     if not 1 <= len(values) <= 16:
         raise ValueError(f"A sweep takes from 1 to 16 values, not {len(values)}.")
     base = Settings(**{field.name: params.get(field.name) for field in fields(Settings)})
@@ -71,7 +72,7 @@ def veloviz_sweep(
     now, later, _ = read_states(adata, *map(params.get, ("current", "projected", "vkey", "time_step", "n_pcs")))
     tasks = [(now, later, settings, params["seed"]) for settings in variants]
     layouts, edges = zip(*((xy, graph.nnz) for graph, xy, _ in run_tasks(embed, tasks, n_jobs, "Sweep")), strict=True)
-    output = store.Output(key, "veloviz_sweep")
+    output = store.Output(key=key, tool="veloviz_sweep")
     output.put("obsm", f"{key}_sweep", np.hstack(layouts))
     result = output.commit(adata, {"params": {"parameter": parameter, "values": values}, "n_edges": edges}, copy=copy)
     log.finished(start, f"obsm['{key}_sweep']")

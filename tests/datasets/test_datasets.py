@@ -7,7 +7,8 @@ import sccs_ext as sccs
 
 def test_furcation_is_seeded_and_shaped_like_scvelos_graph():
     adata = sccs.datasets.furcation(10_000, n_vars=0)
-    positive, negative = adata.uns["velocity_graph"], adata.uns["velocity_graph_neg"]
+    positive = adata.uns["velocity_graph"]
+    negative = adata.uns["velocity_graph_neg"]
     assert 200 < (positive.nnz + negative.nnz) / 10_000 < 400
     near = adata.obsp["distances"].sign()
     assert set((positive[7] + negative[7]).indices) == set((near[7] + near[7] @ near).indices) - {7}

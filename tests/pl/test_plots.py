@@ -7,6 +7,8 @@ from matplotlib.colors import to_hex
 import sccs_ext as sccs
 
 FATE = AWKWARD[2]
+# These plots name no fate unless asked to.
+BY_SEGMENT = {name: {"color": "segment"} for name in ("uncertainty", "veloviz", "veloviz_sweep")}
 
 
 def points(ax, index=-1):
@@ -28,9 +30,10 @@ def saved(tmp_path_factory):
 @pytest.mark.parametrize("name", sccs.pl.__all__)
 def test_after_a_reload_and_a_subset_with_labels_as_typed(saved, name):
     for adata in saved:
-        before, style = snapshot(adata), dict(plt.rcParams)
-        shown = "\n".join(texts(getattr(sccs.pl, name)(adata, return_fig=True)))
-        assert FATE in shown or name.startswith(("veloviz", "uncertainty"))
+        before = snapshot(adata)
+        style = dict(plt.rcParams)
+        shown = "\n".join(texts(getattr(sccs.pl, name)(adata, **BY_SEGMENT.get(name, {}), return_fig=True)))
+        assert FATE in shown
         assert snapshot(adata) == before and dict(plt.rcParams) == style
 
 
@@ -54,7 +57,8 @@ def test_in_the_instantaneous_mode(study, name):
 
 
 def test_ordering_and_anchors(pancreas_fit):
-    table, obs = sccs.get.ordering(pancreas_fit).set_index("segment"), pancreas_fit.obs
+    table = sccs.get.ordering(pancreas_fit).set_index("segment")
+    obs = pancreas_fit.obs
     assert table.loc["Delta", "median"] == pytest.approx(obs.query("clusters == 'Delta'")["latent_time"].median())
     assert table.loc["root", "backward"] == pytest.approx((obs.query("sccs_segment == 'root'")["sccs_sof"] < 0).mean())
     assert widths(sccs.pl.ordering(pancreas_fit, show=False)[1]) == pytest.approx(
@@ -100,7 +104,8 @@ def test_display_diagnostics_point_the_right_way_and_say_what_they_are():
     sccs.tl.future_fate(adata, "Root", ["A", "B", "C"])
     along = sccs.get.branch_velocity(adata).query("component == 'along'").groupby("segment")["mean"].median()
     assert along["C"] < 0 < min(along["A"], along["root"])
-    rose, grid = sccs.get.rose(adata), sccs.get.velocity_grid(adata)
+    rose = sccs.get.rose(adata)
+    grid = sccs.get.velocity_grid(adata)
     assert rose.query("abs(angle) < 90")["share"].sum() > 0.9 and rose["share"].sum() == pytest.approx(1)
     assert (grid.query("x < -0.2")["dx"] > 0).all()
     assert np.array_equal(points(sccs.pl.velocity_grid(adata, show=False)), grid[["x", "y"]])
@@ -114,7 +119,8 @@ def test_sensitivity_and_genes(study):
     assert np.array_equal(axes[0].lines[2].get_xydata(), line[["effective_horizon", "cfa"]])
     assert sccs.get.conclusions(study)["statement"][0] in " ".join(texts(axes[0].figure)).replace("\n", " ")
     for name, column in (("genes", "effect"), ("markers", "log2fc")):
-        ax, rows = getattr(sccs.pl, name)(study, FATE, n=4, show=False), getattr(sccs.get, name)(study, FATE, n=4)
+        ax = getattr(sccs.pl, name)(study, FATE, n=4, show=False)
+        rows = getattr(sccs.get, name)(study, FATE, n=4)
         assert list(points(ax)[:, 0]) == list(rows[column]) and [t.get_text() for t in ax.get_yticklabels()] == list(
             rows["gene"]
         )
@@ -125,7 +131,8 @@ def test_sensitivity_and_genes(study):
 
 def test_conditions(study):
     name = f"cfa_{FATE}"
-    values, tests = sccs.get.replicates(study, name), sccs.get.comparison(study, name).query("test == 'pair'")
+    values = sccs.get.replicates(study, name)
+    tests = sccs.get.comparison(study, name).query("test == 'pair'")
     assert list(points(sccs.pl.replicates(study, name, show=False), 0)[:, 1]) == list(values["value"])
     ax = sccs.pl.effects(study, name, show=False)[0]
     assert list(ax.collections[0].get_segments()[0][:, 0]) == list(tests[["ci_low", "ci_high"]].iloc[0])
@@ -139,7 +146,8 @@ def test_conditions(study):
 
 
 def test_uncertainty_and_observations(study):
-    ax, table = sccs.pl.uncertainty(study, show=False), sccs.get.ambiguity(study)
+    ax = sccs.pl.uncertainty(study, show=False)
+    table = sccs.get.ambiguity(study)
     assert sorted(map(tuple, points(ax))) == sorted(zip(table["state_entropy"], table["fate_entropy"], strict=True))
     means = sccs.pl.intervals(study, show=False)[0]
     assert list(means.collections[0].get_segments()[1][:, 0]) == list(

@@ -40,7 +40,8 @@ def test_pancreas(pancreas_fit):
 
 
 def test_layout(fit):
-    xy, heights = fit.obsm["X_sccs_star"], []
+    xy = fit.obsm["X_sccs_star"]
+    heights = []
     for name in ("Root", "A", "B", "C"):
         cells = (fit.obs["clusters"] == name).to_numpy()
         along = xy[cells, 0] if name == "Root" else np.hypot(*xy[cells].T)
@@ -101,7 +102,8 @@ def test_split(fit):
 
 
 def test_sampling_keeps_the_numbers(fit):
-    whole, part = sccs.pl.star(fit, show=False), sccs.pl.star(fit, max_cells=200, show=False)
+    whole = sccs.pl.star(fit, show=False)
+    part = sccs.pl.star(fit, max_cells=200, show=False)
     assert len(drawn(part, fit)) == 200 and "sample of 200" in " ".join(texts(part.figure))
     assert [t.get_text() for t in tips(part)] == [t.get_text() for t in tips(whole)]
 

@@ -34,8 +34,10 @@ def test_values_against_dense_refits():
     adata = experiment(600, replicates=3)
     compare(adata, metrics="dfr")
     matrix = sccs.pp.transition_matrix(adata, copy=True).obsp["sccs_transition"].toarray()
-    outcome, root = adata.obs["sccs_anchor"].cat.codes.to_numpy(), (adata.obs["clusters"] == "Root").to_numpy()
-    stay, own = np.diag(matrix), (adata.obs["replicate"] == "treated_2").to_numpy()
+    outcome = adata.obs["sccs_anchor"].cat.codes.to_numpy()
+    root = (adata.obs["clusters"] == "Root").to_numpy()
+    stay = np.diag(matrix)
+    own = (adata.obs["replicate"] == "treated_2").to_numpy()
 
     def reach(cells):
         moves = (matrix - np.diag(stay)) * cells
@@ -43,7 +45,9 @@ def test_values_against_dense_refits():
 
     row = sccs.get.replicates(adata).set_index("replicate").loc["treated_2"]
     for column, scope in (("tested", np.ones(600, bool)), ("value", (adata.obs["condition"] == "treated").to_numpy())):
-        whole, rest, share = reach(scope), scope & ~own, own.sum() / scope.sum()
+        whole = reach(scope)
+        rest = scope & ~own
+        share = own.sum() / scope.sum()
         expected = whole[own & root].mean() + (whole - reach(rest))[rest & root].mean() * (1 - share) / share
         assert row[column] == pytest.approx(expected, abs=1e-4)
     assert row["pooled"] == pytest.approx(adata.obs["sccs_dfr"][own & root].mean())
@@ -52,7 +56,8 @@ def test_values_against_dense_refits():
 @pytest.mark.parametrize(("kind", "size"), [("velocity", 2), ("abundance", 1.5), ("abundance", -30)])
 def test_the_effect_is_kept(kind, size):
     options = {"effect": size, "effect_on": kind, "replicates": 5, "n_neighbors": 30}
-    adata, alone = experiment(4000, **options), experiment(4000, graph_per="condition", **options)
+    adata = experiment(4000, **options)
+    alone = experiment(4000, graph_per="condition", **options)
     truth = np.diff(sccs.get.summary(alone, groupby="condition").query("segment == 'root' and fate == 'A'")["cfa"])[0]
     row = compare(adata, metrics="cfa_A").iloc[0]
     assert row["contrast"] == "treated - control" and row["pvalue"] < 0.02
@@ -64,7 +69,8 @@ def test_the_effect_is_kept(kind, size):
 
 
 def test_tested_values_never_see_the_conditions():
-    adata, tested = experiment(effect=2), []
+    adata = experiment(effect=2)
+    tested = []
     for labels in (adata.obs["condition"], adata.obs["replicate"].cat.codes % 2):
         adata.obs["condition"] = labels
         compare(adata)
@@ -74,10 +80,12 @@ def test_tested_values_never_see_the_conditions():
 
 def test_pancreas_with_random_labels(pancreas, tmp_path):
     sccs.tl.future_fate(pancreas, **PANCREAS)
-    adata, rows = reloaded(pancreas, tmp_path), []
+    adata = reloaded(pancreas, tmp_path)
+    rows = []
     for seed in range(20):
         sample = np.random.default_rng(seed).integers(8, size=adata.n_obs)
-        adata.obs["replicate"], adata.obs["condition"] = sample, sample // 4
+        adata.obs["replicate"] = sample
+        adata.obs["condition"] = sample // 4
         rows.append(compare(adata, metrics="cfa_Beta"))
     table = pd.concat(rows)
     assert (table["pvalue"] <= 0.05).sum() <= 3 and table.eval("ci_low < 0 < ci_high").sum() >= 17
@@ -132,7 +140,8 @@ def test_missing_replicates_and_labels():
     refused(adata, "replicates_missing", "fewer than two", replicate="condition")
     refused(adata, "column_missing", "Did you mean 'condition'", condition="Condition")
     refuses(shuffled(adata), "subset or reordered", sccs.tl.compare_conditions, **COLUMNS)
-    adata.obs["holes"], adata.obs["one"] = adata.obs["replicate"].where(np.arange(1500) > 6), "x"
+    adata.obs["holes"] = adata.obs["replicate"].where(np.arange(1500) > 6)
+    adata.obs["one"] = "x"
     refused(adata, "labels_missing", "for 7 of", replicate="holes")
     adata.obs["holes"] = adata.obs["holes"].astype(object).fillna("nan")
     refused(adata, "labels_missing", "for 7 of", replicate="holes")

@@ -36,7 +36,8 @@ def test_says_when_a_fate_leans_elsewhere(pancreas):
 @pytest.mark.parametrize("scale", ["rank", "minmax", "none"])
 def test_against_the_dense_definition(sim, scale):
     sccs.pp.transition_matrix(sim)
-    matrix, time = sim.obsp["sccs_transition"].toarray(), sim.obs["latent_time"].to_numpy() * 7
+    matrix = sim.obsp["sccs_transition"].toarray()
+    time = sim.obs["latent_time"].to_numpy() * 7
     side = (sim.obs["clusters"] == "C") & (time > 6)
     options = {"ordering": time, "ordering_scale": scale, "effective_horizon": 9, "competing": {"side": side}}
     sccs.tl.future_fate(sim, "Root", ["A", "B"], **options)
@@ -49,7 +50,8 @@ def test_against_the_dense_definition(sim, scale):
     assert cells.loc[side, "cfa_A"].isna().all()
 
     selected = (sim.obs["clusters"] != "C").to_numpy()
-    s, inside = time[selected], matrix[selected][:, selected]
+    s = time[selected]
+    inside = matrix[selected][:, selected]
     s = {"rank": (rankdata(s) - 1) / (len(s) - 1), "minmax": s / np.ptp(s), "none": s}[scale]
     assert cells["coverage"][selected].to_numpy() == pytest.approx(inside.sum(axis=1))
     assert cells["sof"][selected].to_numpy() == pytest.approx(inside @ s / inside.sum(axis=1) - s, abs=1e-11)

@@ -21,7 +21,8 @@ def partial(x, y, *given):
 
 
 def test_pancreas(pancreas_fit, tmp_path):
-    adata, reference = reloaded(pancreas_fit, tmp_path), pd.read_csv(shared("reference/pancreas_gene_association.csv"))
+    adata = reloaded(pancreas_fit, tmp_path)
+    reference = pd.read_csv(shared("reference/pancreas_gene_association.csv"))
     both = genes(adata, metric="probability").merge(reference, on=["fate", "gene"], how="outer")
     assert both["effect_x"].to_numpy() == pytest.approx(both["effect_y"].to_numpy(), abs=1e-4)
     assert both["padj"].to_numpy() == pytest.approx(both["pvalue_adj"].to_numpy(), abs=1e-4)
@@ -49,7 +50,8 @@ def test_markers_are_scanpys(pancreas_fit, monkeypatch):
 
 
 def test_covariates(fit):
-    fit.obs["depth"], fit.obs["batch"] = fit.obsm["X_pca"][:, 2], np.array(list("xyz"))[np.arange(900) % 3]
+    fit.obs["depth"] = fit.obsm["X_pca"][:, 2]
+    fit.obs["batch"] = np.array(list("xyz"))[np.arange(900) % 3]
     root = fit[fit.obs["clusters"] == "Root"]
     given = [
         root.obs["latent_time"].rank(),
@@ -64,7 +66,8 @@ def test_covariates(fit):
 
 
 def test_replicates(fit):
-    fit.obs["mouse"], fit.obs["side"] = np.arange(900) % 5, np.arange(900) % 2
+    fit.obs["mouse"] = np.arange(900) % 5
+    fit.obs["side"] = np.arange(900) % 2
     root = sc.get.obs_df(fit, ["marker_B", "sccs_cfa_B", "latent_time", "mouse", "side"])[fit.obs["clusters"] == "Root"]
     means = root.groupby(["mouse", "side"]).mean()
     row = genes(fit, replicate=["mouse", "side"]).set_index(["fate", "gene"]).loc[("B", "marker_B")]
@@ -80,7 +83,8 @@ def test_any_storage_gives_the_same(fit, form, tmp_path, monkeypatch):
     monkeypatch.setattr("sccs_ext._data.inputs.expression._BLOCK_VALUES", 3000)
     fit.X = form(fit.X)
     fit.write_h5ad(tmp_path / "a.h5ad")
-    fit.layers["mine"], fit.raw = fit.X, fit.copy()
+    fit.layers["mine"] = fit.X
+    fit.raw = fit.copy()
     fit.X = None
     for table in (genes(fit), genes(fit, layer="mine"), genes(ad.read_h5ad(tmp_path / "a.h5ad", backed="r"))):
         pd.testing.assert_frame_equal(table, expected)
@@ -95,7 +99,8 @@ def test_an_ordering_given_as_an_array(fit):
 
 def test_rare_and_constant_genes_are_not_tested(fit):
     fit.X[:, 4:7] = 0
-    fit.X[:, 4], root = 3, np.flatnonzero(fit.obs["clusters"] == "Root")
+    fit.X[:, 4] = 3
+    root = np.flatnonzero(fit.obs["clusters"] == "Root")
     fit.X[root[:4], 5] = fit.X[root[:5], 6] = 1
     assert list(fit.var_names[4:7].isin(genes(fit, metric="resolved_commitment")["gene"])) == [False, False, True]
     assert sccs.get.genes(fit)["fate"].isna().all()
@@ -106,7 +111,8 @@ def test_bad_expression_and_covariates(fit):
     refuses(fit, "has no value", sccs.tl.fate_genes, covariates="holes")
     refuses(fit, "Did you mean 'Ms'", sccs.tl.fate_genes, layer="ms")
     refuses(fit, "does not vary", sccs.tl.fate_genes, metric="coverage")
-    fit.layers["counts"], fit.layers["scaled"] = np.round(30 * fit.X), fit.X - 1
+    fit.layers["counts"] = np.round(30 * fit.X)
+    fit.layers["scaled"] = fit.X - 1
     with pytest.warns(sccs.FindingWarning, match="raw counts"):
         sccs.tl.fate_genes(fit, layer="counts")
     sccs.tl.fate_markers(fit, layer="scaled")
@@ -130,7 +136,9 @@ def enriched(adata, sets):
 def test_enrichment_is_fishers_test(fit):
     top = set(genes(fit).query("fate == 'A' and padj <= 0.05")["gene"][:4])
     row = enriched(fit, SETS).query("fate == 'A' and term == 'first'").iloc[0]
-    hit, size, total = len(top & set(SETS["first"])), 5, 20
+    hit = len(top & set(SETS["first"]))
+    size = 5
+    total = 20
     counts = [[hit, len(top) - hit], [size - hit, total - size - len(top) + hit]]
     assert hit and row["pvalue"] == pytest.approx(stats.fisher_exact(counts, "greater").pvalue)
     table = pd.DataFrame(

@@ -12,7 +12,8 @@ def test_pancreas_matches_the_reference_and_leaves_the_fit(pancreas_fit):
     assert snapshot(pancreas_fit.uns["sccs"]) == before[0] and sccs.get.cells(pancreas_fit).equals(before[1])
     reference = pd.read_csv(shared("reference/pancreas_scores.csv"), index_col=0).filter(like="instantaneous_")
     reference.columns = reference.columns.str.removeprefix("instantaneous_")
-    cells, moving = sccs.get.cells(pancreas_fit, key="sccs_instant").loc[reference.index], reference["magnitude"] > 1e-8
+    cells = sccs.get.cells(pancreas_fit, key="sccs_instant").loc[reference.index]
+    moving = reference["magnitude"] > 1e-8
     assert cells.loc[moving, reference.columns].to_numpy() == pytest.approx(reference[moving].to_numpy(), abs=1e-5)
     assert cells.loc[~moving, ["affinity_Beta", "specificity"]].isna().all(axis=None)
     assert (cells.loc[~moving, "strength"] == 0).all()
@@ -26,7 +27,8 @@ def test_pancreas_matches_the_reference_and_leaves_the_fit(pancreas_fit):
 
 
 def test_a_step_straight_at_one_fate(sim):
-    matrix, root = np.eye(900), np.flatnonzero(sim.obs["clusters"] == "Root")
+    matrix = np.eye(900)
+    root = np.flatnonzero(sim.obs["clusters"] == "Root")
     first, second = root[np.argsort(sim.obs["latent_time"].to_numpy()[root])[:2]]
     matrix[first] = sim.obs["clusters"] == "B"
     matrix[second] = 1.0 * (sim.obs["clusters"] == "C") + 0.01 * (sim.obs["clusters"] == "A")

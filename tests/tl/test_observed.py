@@ -51,7 +51,8 @@ def test_the_check_catches_rates_that_change(shapes):
 
 def test_ways_to_mark_censoring():
     adata = followed(0)
-    expected, stopped = rates(adata), adata.obs["exit"] == "censored"
+    expected = rates(adata)
+    stopped = adata.obs["exit"] == "censored"
     adata.obs["stopped"], adata.obs["exit"] = stopped, adata.obs["exit"].mask(stopped)
     refuses(adata, "censored=np.nan", rates)
     for censored in (np.nan, "stopped"):
@@ -73,17 +74,20 @@ def test_rate_refusals(fit):
     refuses(table(days=["1", "two"], exit=["A", "B"]), "must be numbers", rates)
     refuses(table(days=[1, 2], exit=["censored"] * 2), "No exit", rates)
     refuses(table(days=[1, 2], exit=["Beta", "beta"]), "spelt one way", rates)
-    fit.obs["days"], fit.obs["exit"] = 1.0, ["A", "b"] * 450
+    fit.obs["days"] = 1.0
+    fit.obs["exit"] = ["A", "b"] * 450
     refuses(fit, "unknown outcome 'b'. Did you mean 'B'", rates)
 
 
 def test_larry(tmp_path):
     adata = table(**pd.read_csv(shared("data/larry_clonal_outcomes.csv")))
     sccs.tl.calibration(adata, ["Neutrophil", "Monocyte"], ["pred_PBA", "pred_WOT", "pred_FateID"])
-    result, obs = sccs.get.calibration(reloaded(adata, tmp_path, "zarr")), adata.obs
+    result = sccs.get.calibration(reloaded(adata, tmp_path, "zarr"))
+    obs = adata.obs
     assert list(result["correlation"]) == pytest.approx([0.3753, 0.4037, 0.3957], abs=5e-5)
     share = obs["Neutrophil"] / (obs["Neutrophil"] + obs["Monocyte"])
-    truth, weight = np.repeat([1, 0], len(obs)), np.r_[share, 1 - share]
+    truth = np.repeat([1, 0], len(obs))
+    weight = np.r_[share, 1 - share]
     for prefix, guess in (("", np.tile(obs["pred_PBA"], 2)), ("base_", np.full(len(truth), share.mean()))):
         assert result[f"{prefix}brier"][0] == pytest.approx(
             metrics.brier_score_loss(truth, guess, sample_weight=weight)
@@ -92,17 +96,21 @@ def test_larry(tmp_path):
 
 
 def test_cfa_is_calibrated_against_real_walks(fit):
-    rng, root = np.random.default_rng(0), np.flatnonzero(fit.obs["clusters"] == "Root")
+    rng = np.random.default_rng(0)
+    root = np.flatnonzero(fit.obs["clusters"] == "Root")
     steps = sccs.pp.transition_matrix(fit, copy=True).obsp["sccs_transition"].toarray().cumsum(axis=1)
-    outcome, counts = fit.obs["sccs_anchor"].cat.codes.to_numpy(), np.zeros((900, 3))
+    outcome = fit.obs["sccs_anchor"].cat.codes.to_numpy()
+    counts = np.zeros((900, 3))
     origin = place = np.repeat(root, 60)
     while len(place):
         goes_on = rng.random(len(place)) < 64 / 65
-        origin, place = origin[goes_on], place[goes_on]
+        origin = origin[goes_on]
+        place = place[goes_on]
         place = (steps[place] < rng.random((len(place), 1))).sum(axis=1)
         arrived = outcome[place] >= 0
         np.add.at(counts, (origin[arrived], outcome[place[arrived]]), 1)
-        origin, place = origin[~arrived], place[~arrived]
+        origin = origin[~arrived]
+        place = place[~arrived]
     assert counts[root].mean(axis=0) / 60 == pytest.approx(
         fit.obsm["sccs_probability"].iloc[root].mean().to_numpy(), abs=0.012
     )
@@ -110,14 +118,17 @@ def test_cfa_is_calibrated_against_real_walks(fit):
     fit.obs[["nA", "nB", "nC"]] = counts
     for observed in ({"C": "nC", "A": "nA"}, {"A": "nA", "B": "nB", "C": "nC"}):
         sccs.tl.calibration(fit, observed)
-        result, curve = sccs.get.calibration(fit), sccs.get.reliability(fit)
+        result = sccs.get.calibration(fit)
+        curve = sccs.get.reliability(fit)
         assert (result["correlation"].dropna() > 0.85).all() and (result["skill"] > 0).all()
         assert np.abs(curve["observed"] - curve["predicted"]).max() < 0.05
     assert result["fate"].isna().tolist() == [False] * 3 + [True]
 
 
 def test_only_results_that_rest_on_the_fit_go_with_it(fit):
-    fit.obs["seen"], fit.obs["mine"], fit.obs["days"] = ["A", "B", "C"] * 300, 0.3, 1.0
+    fit.obs["seen"] = ["A", "B", "C"] * 300
+    fit.obs["mine"] = 0.3
+    fit.obs["days"] = 1.0
     sccs.tl.calibration(fit, "seen", key_added="default")
     sccs.tl.calibration(fit, "seen", "sccs_cfa_B", fate="B", key_added="named")
     sccs.tl.calibration(fit, "seen", {"A": "mine"}, key_added="own")

@@ -13,7 +13,8 @@ def test_every_setting_equals_a_fresh_fit(sim, options):
     names = SIMULATED | options
     sccs.tl.future_fate(sim, **names)
     sccs.tl.sensitivity(sim, horizons=[0.5, 3, 8, 64, 5000], anchor_quantiles=[0.5, 0.9], equal_anchors=[4])
-    table, root = sccs.get.sensitivity(sim), sim.obs["clusters"] == "Root"
+    table = sccs.get.sensitivity(sim)
+    root = sim.obs["clusters"] == "Root"
     assert len(table) == 11 * len(names["fates"])
     for (h, q), rows in table.groupby(["effective_horizon", "anchor_quantile"], dropna=False):
         rule = {"anchor_quantile": 1, "min_anchor_cells": 4} if np.isnan(q) else {"anchor_quantile": q}

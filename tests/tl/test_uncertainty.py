@@ -11,12 +11,14 @@ import sccs_ext as sccs
 def test_bootstrap_of_one_fork_is_a_beta_distribution():
     # One cell steps evenly to 6 anchors of A and 3 of B, so under exponential weights its CFA is Beta(6, 3).
     obs = pd.DataFrame({"c": ["Root"] + ["A"] * 6 + ["B"] * 3, "latent_time": [0] + [1] * 9}, index=list("abcdefghij"))
-    adata, matrix = ad.AnnData(obs=obs), np.eye(10)
+    adata = ad.AnnData(obs=obs)
+    matrix = np.eye(10)
     matrix[0] = 1 - matrix[0]
     sccs.tl.future_fate(adata, "Root", ["A", "B"], transition=matrix, anchors={"A": "A", "B": "B"})
     sccs.tl.fate_uncertainty(adata, n_draws=1500, confidence=0.9)
     widened = stats.norm.cdf(stats.t.ppf(0.05, 8) * np.sqrt(9 / 8))
-    cell, beta = sccs.get.cells(adata).iloc[0], stats.beta(6, 3)
+    cell = sccs.get.cells(adata).iloc[0]
+    beta = stats.beta(6, 3)
     assert [cell["cfa_low_A"], cell["cfa_high_A"]] == pytest.approx(beta.interval(1 - 2 * widened), abs=0.02)
     assert list(sccs.get.uncertainty(adata).loc[0, ["ci_low", "ci_high"]]) == pytest.approx(
         beta.interval(0.9), abs=0.02
@@ -28,15 +30,18 @@ def test_bootstrap_of_one_fork_is_a_beta_distribution():
 
 
 def test_supplied_graphs_against_dense_solves(fit):
-    rng, before = np.random.default_rng(0), sccs.get.cells(fit)
+    rng = np.random.default_rng(0)
+    before = sccs.get.cells(fit)
     matrix = sccs.pp.transition_matrix(fit, copy=True).obsp["sccs_transition"].toarray()
     graphs = [matrix, *(matrix * rng.lognormal(0, 1.5, 900) for _ in range(4))]
     fit.obsp["second"] = graphs[1]
     with pytest.warns(sccs.FindingWarning, match="too few"):
         sccs.tl.fate_uncertainty(fit, graphs=["velocity", "second", *graphs[2:]])
     draws = np.array([dense_solve(graph, fit.obs["sccs_anchor"].cat.codes.to_numpy(), 64) for graph in graphs])
-    cells, dfr = sccs.get.cells(fit), draws.sum(axis=2)
-    cfa, dominant = draws / dfr[:, :, None], fit.obs["sccs_dominant_fate"].cat.codes.to_numpy()
+    cells = sccs.get.cells(fit)
+    dfr = draws.sum(axis=2)
+    cfa = draws / dfr[:, :, None]
+    dominant = fit.obs["sccs_dominant_fate"].cat.codes.to_numpy()
     total = stats.entropy(draws.mean(axis=0), axis=1, base=3)
     open_outcome = np.average(stats.entropy(cfa, axis=2, base=3), axis=0, weights=dfr)
     expected = {
@@ -61,7 +66,8 @@ def test_pancreas(pancreas_fit, tmp_path):
     sccs.tl.state_assignment(pancreas_fit)
     sccs.tl.fate_uncertainty(pancreas_fit, n_draws=40)
     adata = reloaded(pancreas_fit, tmp_path)
-    cells, root = sccs.get.cells(adata), sccs.get.uncertainty(adata)
+    cells = sccs.get.cells(adata)
+    root = sccs.get.uncertainty(adata)
     assert np.array_equal(cells["cfa_Beta"], before["cfa_Beta"])
     assert root.eval("ci_low < estimate < ci_high").all() and (cells["model_entropy"] >= 0).all()
     posterior = cells[[f"state_{name}" for name in ("root", "Alpha", "Beta", "Delta", "Epsilon")]]
@@ -74,7 +80,8 @@ def test_pancreas(pancreas_fit, tmp_path):
 
 
 def test_state_is_the_closed_form_for_gaussians(fit):
-    rng, code = np.random.default_rng(0), fit.obs["clusters"].cat.codes.to_numpy()
+    rng = np.random.default_rng(0)
+    code = fit.obs["clusters"].cat.codes.to_numpy()
     fit.obsm["x"] = x = 1.5 * np.eye(4)[code] + rng.normal(size=(900, 4))
     sccs.tl.state_assignment(fit, use_rep="x")
     odds = np.exp(1.5 * x) * np.bincount(code)
@@ -91,7 +98,8 @@ def test_noise_is_not_learnt_by_heart(fit):
 
 def test_the_two_kinds_of_doubt_are_told_apart(fit):
     sccs.tl.state_assignment(fit)
-    kinds, time = sccs.get.ambiguity(fit)["kind"], fit.obs["latent_time"]
+    kinds = sccs.get.ambiguity(fit)["kind"]
+    time = fit.obs["latent_time"]
     assert (kinds[time < 0.15] == "placed, undecided").mean() > 0.9
     assert (kinds[time > 0.85] == "placed, decided").all()
     assert time[kinds.str.startswith("hard")].between(0.35, 0.7).mean() > 0.9

@@ -39,7 +39,8 @@ def test_landmarks_keep_a_ring(monkeypatch):
 
 
 def test_seeded():
-    adata, state = sccs.datasets.cycle(80), random.getstate()
+    adata = sccs.datasets.cycle(80)
+    state = random.getstate()
     first, again, other = (sccs.tl.veloviz(adata, rng=seed, copy=True) for seed in (0, 0, 1))
     assert snapshot(first) == snapshot(again) != snapshot(other)
     assert random.getstate() == state
@@ -49,11 +50,9 @@ def test_pancreas_after_scvelo(pancreas_fit, monkeypatch, tmp_path):
     monkeypatch.setattr("sccs_ext._core.veloviz.force_layout._ITERATIONS", 50)
     sccs.tl.veloviz(pancreas_fit, distance_threshold=0.005)
     adata = reloaded(pancreas_fit, tmp_path)
-    graph, time, alone = (
-        adata.obsp["veloviz"].tocoo(),
-        adata.obs["latent_time"].to_numpy(),
-        np.isnan(adata.obsm["X_veloviz"][:, 0]),
-    )
+    graph = adata.obsp["veloviz"].tocoo()
+    time = adata.obs["latent_time"].to_numpy()
+    alone = np.isnan(adata.obsm["X_veloviz"][:, 0])
     in_root = (adata.obs["sccs_segment"] == "root").to_numpy()[graph.row]
     assert np.mean((time[graph.col] > time[graph.row])[in_root]) > 0.7
     assert adata.n_obs == 3696 and alone.any() and np.array_equal(alone, (graph + graph.T).getnnz(axis=1) == 0)
@@ -69,7 +68,8 @@ def test_pancreas_after_scvelo(pancreas_fit, monkeypatch, tmp_path):
 def test_both_states_go_through_one_pca(sim):
     from sccs_ext._data.inputs.veloviz_states import read_states
 
-    sim.layers["velocity"][:, 3], sim.layers["velocity"][:5] = np.nan, 0
+    sim.layers["velocity"][:, 3] = np.nan
+    sim.layers["velocity"][:5] = 0
     sim.layers["velocity"][:5, 3] = np.nan
     now, later, _ = read_states(sim, None, None, "velocity", 0.5, 19)
     level, velocity = (np.delete(sim.layers[name], 3, axis=1) for name in ("Ms", "velocity"))

@@ -15,8 +15,8 @@ def everything(n_jobs):
 
 
 @pytest.fixture(autouse=True)
-def several_slabs(monkeypatch):
-    monkeypatch.setattr("sccs_ext._core.markov.walk._SLAB_EDGES", 1000)
+def several_sweep_blocks(monkeypatch):
+    monkeypatch.setattr("sccs_ext._core.markov.walk._SWEEP_BLOCK_EDGES", 1000)
 
 
 def test_threads():

@@ -23,8 +23,8 @@ Column = tuple[str, int | None]  # a metric, and the fate's number if it has one
 _ABSENT = 1e-9  # not zero, so that a cell with no other neighbours keeps its row
 
 
-@dataclass(frozen=True)
-class Scope:
+@dataclass(frozen=True, kw_only=True)
+class ScoredGraph:
     """A graph and its scores.
 
     `sample` is each cell's replicate or -1, and `walked` marks the cells that count towards a replicate's share.
@@ -44,9 +44,10 @@ class Scope:
     def __sizeof__(self) -> int:
         return self.walk.__sizeof__()
 
-    def alone(self, cells: np.ndarray) -> Scope:
+    def alone(self, cells: np.ndarray) -> ScoredGraph:
         """These cells, fitted on the edges between them."""
-        walk, population = self.walk.restricted(cells), self.population[cells]
+        walk = self.walk.restricted(cells)
+        population = self.population[cells]
         scores, model = self.model.subset(cells).score(walk, {name for name, _ in self.columns})
         per_cell = {
             "sample": self.sample[cells],
@@ -68,10 +69,12 @@ class Scope:
 
     def pseudo_value(self, sample: int) -> np.ndarray:
         """A replicate's `means`, plus what it adds to the walks of the others."""
-        own, others = self.sample == sample, ~self.cells_of(sample)
+        own = self.sample == sample
+        others = ~self.cells_of(sample)
         walk = self.walk.reweighted(np.where(own, _ABSENT, 1), keep_stay=True)
         without = self._table(self.model.score(walk, {name for name, _ in self.columns})[0], self.population & ~own)
-        change, share = self._binned(self.values[others] - without, self.bins[others]), own[self.walked].mean()
+        change = self._binned(self.values[others] - without, self.bins[others])
+        share = own[self.walked].mean()
         return self.means(sample) + np.nan_to_num(change) * (1 - share) / share
 
     def _table(self, scores: Scores, cells: np.ndarray) -> np.ndarray:
@@ -86,10 +89,11 @@ class Scope:
             np.column_stack([np.bincount(bins, column, self.n_bins) for column in part.T])
             for part in (np.where(defined, values, 0), defined)
         )
-        total, count = np.vstack([total.sum(axis=0), total]), np.vstack([count.sum(axis=0), count])
+        total = np.vstack([total.sum(axis=0), total])
+        count = np.vstack([count.sum(axis=0), count])
         return total / np.where(count > 0, count, np.nan)
 
 
-def pseudo_values(scopes: list[tuple[Scope, int]], n_jobs: int | None) -> np.ndarray:
-    """The pseudo-value of each pair of a scope and a replicate."""
-    return np.array(list(run_tasks(Scope.pseudo_value, scopes, n_jobs, "Replicates")))
+def pseudo_values(graphs: list[tuple[ScoredGraph, int]], n_jobs: int | None) -> np.ndarray:
+    """The pseudo-value of each pair of a graph and a replicate."""
+    return np.array(list(run_tasks(ScoredGraph.pseudo_value, graphs, n_jobs, "Replicates")))

@@ -8,7 +8,8 @@ import numpy as np
 def late_cells(ordering: np.ndarray, quantile: float, min_cells: int, weight: np.ndarray | None = None) -> np.ndarray:
     """Mask of the cells at or above the quantile, widened to `min_cells`. Ties at the cut are all in."""
     if weight is None:
-        cut, floor = np.quantile(ordering, quantile), np.sort(ordering)[-min(min_cells, len(ordering))]
+        cut = np.quantile(ordering, quantile)
+        floor = np.sort(ordering)[-min(min_cells, len(ordering))]
     else:
         # A cell of weight w stands for w cells, in the quantile and in the count.
         late_first = np.argsort(-ordering, kind="stable")
@@ -30,9 +31,9 @@ def choose_anchors(
 
     Outcomes that have cells in `given` keep exactly those. Every other fate gets its late cells, of those not given.
     """
-    outcome = given.copy()
+    anchor_codes = given.copy()
     for fate in np.setdiff1d(np.arange(segment.max()), np.unique(given[given >= 0])):
         cells = np.flatnonzero((segment == fate + 1) & (given < 0))
         late = late_cells(ordering[cells], quantile, min_cells, None if weight is None else weight[cells])
-        outcome[cells[late]] = fate
-    return outcome
+        anchor_codes[cells[late]] = fate
+    return anchor_codes

@@ -19,7 +19,7 @@ from sccs_ext._utils.threads import kernel
 _TOLERANCE = 1e-4  # far below the spread of any draws
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Draw:
     """One draw's per-cell scores, their means over the root, and the solver's bound."""
 
@@ -28,14 +28,14 @@ class Draw:
     error_bound: float
 
 
-@dataclass(frozen=True)
-class Drawer:
+@dataclass(frozen=True, kw_only=True)
+class DrawSampler:
     """The parts of a fit that every draw starts from."""
 
     segment: np.ndarray
     ordering: np.ndarray
     given: np.ndarray
-    outcome: np.ndarray
+    anchor_codes: np.ndarray
     probability: np.ndarray
     quantile: float
     min_cells: int
@@ -48,21 +48,35 @@ class Drawer:
     def bootstrap(self, walk: Walk, seed: int) -> Draw:
         """A Bayesian bootstrap draw (Rubin 1981): each cell gets a weight, in the graph, the anchors and the means."""
         weight = np.random.default_rng(seed).exponential(size=len(self.segment))
-        outcome = choose_anchors(self.segment, self.ordering, self.given, self.quantile, self.min_cells, weight)
-        return self._draw(walk.reweighted(weight), outcome, weight[self.segment == 0], self.probability, _TOLERANCE)
+        anchor_codes = choose_anchors(self.segment, self.ordering, self.given, self.quantile, self.min_cells, weight)
+        return self._draw(
+            walk.reweighted(weight), anchor_codes, weight[self.segment == 0], self.probability, _TOLERANCE
+        )
 
     def supplied(self, graph: Graph) -> Draw:
         """A draw that the user made. What reaches nothing in it must be exactly zero, so the fit is no start."""
-        return self._draw(build_walk(graph, self.outcome >= 0), self.outcome, None, None, _TOLERANCE**2)
+        return self._draw(build_walk(graph, self.anchor_codes >= 0), self.anchor_codes, None, None, _TOLERANCE**2)
 
     def _draw(
-        self, walk: Walk, outcome: np.ndarray, weight: np.ndarray | None, guess: np.ndarray | None, tolerance: float
+        self,
+        walk: Walk,
+        anchor_codes: np.ndarray,
+        weight: np.ndarray | None,
+        guess: np.ndarray | None,
+        tolerance: float,
     ) -> Draw:
-        n_fates, root = int(self.segment.max()), np.flatnonzero(self.segment == 0)
-        solution = solve_for_scores(walk, outcome, self.probability.shape[1], n_fates, self.horizon, tolerance, guess)
+        n_fates = int(self.segment.max())
+        root = np.flatnonzero(self.segment == 0)
+        solution = solve_for_scores(
+            walk, anchor_codes, self.probability.shape[1], n_fates, self.horizon, tolerance, guess
+        )
         scores = fate_scores(solution, n_fates, self.min_reach)
         means = {name: defined_mean(values.take(root, axis=0), weight) for name, values in scores.items()}
-        return Draw({name: scores[name] for name in ("probability", "cfa", "dfr", "ffs")}, means, solution.error_bound)
+        return Draw(
+            scores={name: scores[name] for name in ("probability", "cfa", "dfr", "ffs")},
+            root=means,
+            error_bound=solution.error_bound,
+        )
 
 
 def bootstrap_tail(confidence: float, n_draws: int, sample_size: np.ndarray | float = np.inf) -> np.ndarray:
@@ -98,10 +112,12 @@ class Tails:
 
     def interval(self, tail: np.ndarray | float, least: int) -> np.ndarray:
         """Linear quantiles, no further in than the confidence allows; NaN for entries with under `least` values."""
-        place, bounds = tail * np.maximum(self.count - 1, 0), np.full((2, len(self.count)), np.nan)
+        place = tail * np.maximum(self.count - 1, 0)
+        bounds = np.full((2, len(self.count)), np.nan)
         rows = np.flatnonzero(self.count >= max(least, 2))
         below = place[rows].astype(int)
-        first, second = self.kept[:, rows, below], self.kept[:, rows, below + 1]
+        first = self.kept[:, rows, below]
+        second = self.kept[:, rows, below + 1]
         bounds[:, rows] = first + (place[rows] - below) * (second - first)
         return bounds * [[1], [-1]] + 0
 
@@ -111,8 +127,11 @@ class Summary:
 
     def __init__(self, dominant: np.ndarray, n_fates: int, n_draws: int, confidence: float) -> None:
         n = len(dominant)
-        self.dominant, self.tails = dominant, Tails(n * (n_fates + 1), n_draws, confidence)
-        self.probability, self.entropy, self.held = np.zeros((n, n_fates)), np.zeros(n), np.zeros(n)
+        self.dominant = dominant
+        self.tails = Tails(n * (n_fates + 1), n_draws, confidence)
+        self.probability = np.zeros((n, n_fates))
+        self.entropy = np.zeros(n)
+        self.held = np.zeros(n)
         self.roots: list[dict[str, np.ndarray]] = []
         self.error_bound = 0.0
 
@@ -131,8 +150,11 @@ class Summary:
 
     def cells(self, min_reach: float, tail: np.ndarray) -> dict[str, np.ndarray]:
         """The per-cell results, with each cell's intervals ending at its `tail` quantile."""
-        count, (n, k) = len(self.roots), self.probability.shape
-        predictive = fate_scores(Solution(self.probability / count, 0, 0, ""), k, max(min_reach, 1e-9))
+        count = len(self.roots)
+        n, k = self.probability.shape
+        predictive = fate_scores(
+            Solution(probability=self.probability / count, error_bound=0, passes=0, method=""), k, max(min_reach, 1e-9)
+        )
         total = 1 - predictive["ffs"]
         open_outcome = np.minimum(self.entropy / np.maximum(row_sums(self.probability), 1e-300), total)
         low, high = self.tails.interval(np.repeat(tail, k + 1), least=count // 2).reshape(2, n, k + 1)

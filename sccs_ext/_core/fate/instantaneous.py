@@ -18,11 +18,13 @@ def _frame(k: int) -> tuple[np.ndarray, np.ndarray]:
 
 def positions(segment: np.ndarray, ordering: np.ndarray) -> np.ndarray:
     """Each selected cell's place in the star, and NaN for the others."""
-    (axis, directions), root = _frame(segment.max()), segment == 0
+    axis, directions = _frame(segment.max())
+    root = segment == 0
     position = np.vstack([axis, directions, np.nan * axis]).take(segment, axis=0)
     low, high = np.quantile(ordering[root], [0.05, 0.95])
     if high == low:
-        low, high = ordering[root].min(), ordering[root].max()
+        low = ordering[root].min()
+        high = ordering[root].max()
     # A root from a single time point has no extent, and sits at the start of its arm.
     position[root] *= np.clip((ordering[root, None] - low) / (high - low or 1), 0, 1) - 1
     return position

@@ -6,8 +6,9 @@ import numpy as np
 from numba import uint64
 
 from sccs_ext._core.fate.scores import LOW_REACH
-from sccs_ext._core.markov.solver.absorption import NotConverged, solve
+from sccs_ext._core.markov.solver.absorption import solve
 from sccs_ext._core.markov.walk import Walk
+from sccs_ext._exceptions import NotConverged
 from sccs_ext._utils.threads import kernel
 
 _LONGEST_ADVICE = 2e6
@@ -30,17 +31,22 @@ def longer_horizon(
     walk: Walk, absorbing: np.ndarray, start: np.ndarray, resolved: np.ndarray, horizon: float
 ) -> tuple[float, float]:
     """Lengthen the horizon until walks from `start` arrive or gain no more. Gives that horizon and their mean reach."""
-    outcome, guess = np.where(absorbing, 0, -1), resolved[:, None]
-    reach, budget = float(resolved[start].mean()), max(150, int(_ADVICE_WORK / (walk.indptr[-1] + 50 * len(start))))
+    anchor_codes = np.where(absorbing, 0, -1)
+    guess = resolved[:, None]
+    reach = float(resolved[start].mean())
+    budget = max(150, int(_ADVICE_WORK / (walk.indptr[-1] + 50 * len(start))))
     while falls_short(guess[start, 0]) and horizon < _LONGEST_ADVICE and budget > 0:
         try:
-            solution = solve(walk, outcome, 1, 4 * horizon, tolerance=1e-3, guess=guess, max_passes=budget)
+            solution = solve(walk, anchor_codes, 1, 4 * horizon, tolerance=1e-3, guess=guess, max_passes=budget)
         except NotConverged:
             break
         longer = float(solution.probability[start].mean())
         if longer - reach < min(0.05, reach / 4) and reach > 0.01:
             break
-        horizon, reach, guess, budget = 4 * horizon, longer, solution.probability, budget - solution.passes
+        horizon = 4 * horizon
+        reach = longer
+        guess = solution.probability
+        budget = budget - solution.passes
     return horizon, reach
 
 

@@ -14,11 +14,11 @@ Scores = dict[str, np.ndarray]
 _TOLERANCE = 1e-5
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class FutureModel:
     """The anchors, horizon and scaled ordering of a fit, and probabilities to start the solver from."""
 
-    outcome: np.ndarray
+    anchor_codes: np.ndarray
     scaled: np.ndarray
     probability: np.ndarray
     n_fates: int
@@ -28,7 +28,7 @@ class FutureModel:
     def subset(self, cells: np.ndarray) -> FutureModel:
         """The same for some of the cells."""
         return replace(
-            self, outcome=self.outcome[cells], scaled=self.scaled[cells], probability=self.probability[cells]
+            self, anchor_codes=self.anchor_codes[cells], scaled=self.scaled[cells], probability=self.probability[cells]
         )
 
     def score(self, walk: Walk, wanted: set[str]) -> tuple[Scores, FutureModel]:
@@ -40,14 +40,16 @@ class FutureModel:
         if wanted <= set(scores):
             return scores, self
         width = self.probability.shape[1]
-        guess = self.probability * np.isin(np.arange(width), self.outcome)  # an outcome without anchors is exactly 0
-        solution = solve_for_scores(walk, self.outcome, width, self.n_fates, self.horizon, _TOLERANCE, guess)
+        guess = self.probability * np.isin(
+            np.arange(width), self.anchor_codes
+        )  # an outcome without anchors is exactly 0
+        solution = solve_for_scores(walk, self.anchor_codes, width, self.n_fates, self.horizon, _TOLERANCE, guess)
         return scores | fate_scores(solution, self.n_fates, self.min_reach), replace(
             self, probability=solution.probability
         )
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class InstantModel:
     """The positions and scales of a fit in the instantaneous mode."""
 

@@ -44,7 +44,7 @@ def fate_scores(solution: Solution, n_fates: int, min_reach: float) -> dict[str,
 
 def solve_for_scores(
     walk: Walk,
-    outcome: np.ndarray,
+    anchor_codes: np.ndarray,
     n_outcomes: int,
     n_fates: int,
     horizon: float,
@@ -52,13 +52,13 @@ def solve_for_scores(
     guess: np.ndarray | None = None,
 ) -> Solution:
     """Solve to a looser `tolerance`, for repeated work, but more tightly where a small DFR would blur CFA."""
-    solution = solve(walk, outcome, n_outcomes, horizon, tolerance=tolerance, guess=guess)
-    moving = (outcome < 0) & (walk.leave > 0)[walk.place]  # the others are exact
+    solution = solve(walk, anchor_codes, n_outcomes, horizon, tolerance=tolerance, guess=guess)
+    moving = (anchor_codes < 0) & (walk.leave > 0)[walk.place]  # the others are exact
     smallest = row_sums(solution.probability[:, :n_fates]).min(initial=1, where=moving)
     needed = max(_CFA_ERROR * smallest, TOLERANCE)
     if solution.error_bound <= needed:
         return solution
-    return solve(walk, outcome, n_outcomes, horizon, tolerance=needed, guess=solution.probability)
+    return solve(walk, anchor_codes, n_outcomes, horizon, tolerance=needed, guess=solution.probability)
 
 
 def classify(shares: np.ndarray, reach: np.ndarray, specificity: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -82,13 +82,16 @@ def mean_step(walk: Walk, position: np.ndarray, selected: np.ndarray) -> tuple[n
     """Coverage, and the expected change of each column in a step that stays among the selected cells."""
     inside = position[selected] - defined_mean(position[selected])
     values = np.zeros((len(position), position.shape[1] + 1))
-    values[selected, 0], values[selected, 1:] = 1, inside
+    values[selected, 0] = 1
+    values[selected, 1:] = inside
     moved = walk.step(values, selected)
     change = moved[:, 1:] / np.where(moved[:, :1] > 0, moved[:, :1], np.nan) - inside
     # Among ties the true change is zero, and round-off must not give it a sign.
     change[np.abs(change) < ROUND_OFF * np.abs(inside).max(axis=0, initial=0)] = 0
-    coverage, step = np.full(len(position), np.nan), np.full(position.shape, np.nan)
-    coverage[selected], step[selected] = np.where(moved[:, 0] > 1 - ROUND_OFF, 1, moved[:, 0]), change
+    coverage = np.full(len(position), np.nan)
+    step = np.full(position.shape, np.nan)
+    coverage[selected] = np.where(moved[:, 0] > 1 - ROUND_OFF, 1, moved[:, 0])
+    step[selected] = change
     return coverage, step
 
 

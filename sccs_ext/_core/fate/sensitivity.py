@@ -16,7 +16,7 @@ _TOLERANCE = 1e-6
 _NEAREST = 5
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Baseline:
     """What the fit found: all probabilities, and the CFA and status of the `root` cells."""
 
@@ -28,13 +28,14 @@ class Baseline:
 
 
 def along_horizons(
-    walk: Walk, outcome: np.ndarray, n_fates: int, horizons: list[float], guess: np.ndarray
+    walk: Walk, anchor_codes: np.ndarray, n_fates: int, horizons: list[float], guess: np.ndarray
 ) -> Iterator[tuple[float, Solution]]:
     """Solve at each horizon, the extremes first so that the others can be interpolated.
 
     H is the mean of exp(-rate x steps), with rate = log(1 + 1/h), so its logarithm is nearly linear in the rate.
     """
-    rate, known = {h: np.log1p(1 / h) for h in horizons}, dict[float, np.ndarray]()
+    rate = {h: np.log1p(1 / h) for h in horizons}
+    known = dict[float, np.ndarray]()
     while len(known) < len(rate):
         waiting = [h for h in sorted(rate, reverse=True) if rate[h] not in known]
         horizon = max(waiting, key=lambda h: min((abs(rate[h] - done) for done in known), default=0))
@@ -44,27 +45,33 @@ def along_horizons(
             guess = np.exp(np.minimum(sum(w * known[a] for w, a in zip(weights, near, strict=True)), 0))
         # Cells that reach nothing must stay at exactly zero.
         guess = np.where(guess > 1e-200, guess, 0)
-        solution = solve_for_scores(walk, outcome, guess.shape[1], n_fates, horizon, _TOLERANCE, guess)
+        solution = solve_for_scores(walk, anchor_codes, guess.shape[1], n_fates, horizon, _TOLERANCE, guess)
         guess = solution.probability
         known[rate[horizon]] = np.log(np.maximum(guess, 1e-300))
         yield horizon, solution
 
 
-def compare_horizons(walk: Walk, outcome: np.ndarray, horizons: list[float], fit: Baseline) -> list[dict[str, Any]]:
+def compare_horizons(
+    walk: Walk, anchor_codes: np.ndarray, horizons: list[float], fit: Baseline
+) -> list[dict[str, Any]]:
     """For each horizon, the root's means and its cells' agreement with the fit."""
-    n_fates, rows = fit.cfa.shape[1], []
-    for horizon, solution in along_horizons(walk, outcome, n_fates, horizons, fit.probability):
-        in_root = Solution(solution.probability[fit.root], solution.error_bound, 0, "")
+    n_fates = fit.cfa.shape[1]
+    rows = []
+    for horizon, solution in along_horizons(walk, anchor_codes, n_fates, horizons, fit.probability):
+        in_root = Solution(
+            probability=solution.probability[fit.root], error_bound=solution.error_bound, passes=0, method=""
+        )
         scores = fate_scores(in_root, n_fates, fit.min_reach)
         cfa = scores["cfa"]
         both = ~np.isnan(cfa[:, 0] + fit.cfa[:, 0])
-        ours, theirs = cfa[both] - defined_mean(cfa[both]), fit.cfa[both] - defined_mean(fit.cfa[both])
+        ours = cfa[both] - defined_mean(cfa[both])
+        theirs = fit.cfa[both] - defined_mean(fit.cfa[both])
         spread = np.linalg.norm(ours, axis=0) * np.linalg.norm(theirs, axis=0)
         rows.append(
             {
                 "effective_horizon": horizon,
                 **{name: defined_mean(values) for name, values in scores.items()},
-                "n_anchors": np.bincount(outcome[outcome >= 0])[:n_fates],
+                "n_anchors": np.bincount(anchor_codes[anchor_codes >= 0])[:n_fates],
                 "n_undefined": np.count_nonzero(np.isnan(cfa[:, 0])),
                 "cfa_correlation": np.clip(
                     (ours * theirs).sum(axis=0) / np.where(spread > 1e-12, spread, np.nan), -1, 1

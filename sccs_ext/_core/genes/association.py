@@ -15,7 +15,7 @@ from scipy.special import gammaln
 from sccs_ext._utils.threads import kernel, row_blocks, run_blocks
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Model:
     """An orthonormal basis of the design, followed by each ranked score's residual at unit length (NaN if none)."""
 
@@ -23,7 +23,7 @@ class Model:
     rank: int
 
     @property
-    def freedom(self) -> int:
+    def df(self) -> int:
         """Degrees of freedom of the t test."""
         return len(self.columns) - self.rank - 1
 
@@ -31,18 +31,20 @@ class Model:
 def build_model(scores: np.ndarray, numeric: np.ndarray, indicators: np.ndarray) -> Model:
     """Rank the scores and the `numeric` covariates, and regress the former on the latter and the `indicators`."""
     design = np.column_stack([np.ones(len(scores)), stats.rankdata(numeric, axis=0) / len(scores), indicators])
-    basis, ranks = linalg.orth(design), stats.rankdata(scores, axis=0)
+    basis = linalg.orth(design)
+    ranks = stats.rankdata(scores, axis=0)
     residual = ranks - basis @ (basis.T @ ranks)
     length = np.linalg.norm(residual, axis=0)
     # Ranks would turn the round-off in a constant score into a signal.
     varies = (length > 1e-9 * np.linalg.norm(ranks, axis=0)) & (np.ptp(scores, axis=0) > 1e-9)
     residual /= np.where(varies, length, np.nan)
-    return Model(np.ascontiguousarray(np.hstack([basis, residual])), basis.shape[1])
+    return Model(columns=np.ascontiguousarray(np.hstack([basis, residual])), rank=basis.shape[1])
 
 
 def partial_spearman(genes: sparse.csc_matrix, model: Model) -> np.ndarray:
     """Correlations, genes by scores; NaN where the design explains all of a gene. `genes` stores no zeros."""
-    products, squares = np.zeros((genes.shape[1], model.columns.shape[1])), np.zeros(genes.shape[1])
+    products = np.zeros((genes.shape[1], model.columns.shape[1]))
+    squares = np.zeros(genes.shape[1])
 
     def fill(start: int, stop: int) -> None:
         for gene in range(start, stop):
@@ -58,10 +60,10 @@ def partial_spearman(genes: sparse.csc_matrix, model: Model) -> np.ndarray:
 def infer(effect: np.ndarray, model: Model, confidence: float) -> dict[str, np.ndarray]:
     """P-values by the t test, and intervals by Fisher's z with the variance of Bonett and Wright (2000)."""
     near = np.clip(effect, -1 + 1e-15, 1 - 1e-15)
-    pvalue = 2 * stats.t.sf(np.abs(near) * np.sqrt(model.freedom / (1 - near**2)), model.freedom)
+    pvalue = 2 * stats.t.sf(np.abs(near) * np.sqrt(model.df / (1 - near**2)), model.df)
     # Among few replicates a perfect match of ranks is no miracle, whatever the t test says.
-    floor = min(2 * np.exp(-gammaln(model.freedom + 3)), 1)
-    spread = np.sqrt((1 + near**2 / 2) / (model.freedom - 1)) if model.freedom > 1 else np.nan
+    floor = min(2 * np.exp(-gammaln(model.df + 3)), 1)
+    spread = np.sqrt((1 + near**2 / 2) / (model.df - 1)) if model.df > 1 else np.nan
     margin = np.where(np.abs(effect) < 1 - 1e-9, stats.norm.isf((1 - confidence) / 2) * spread, np.nan)
     centre = np.arctanh(near)
     return {
@@ -74,10 +76,12 @@ def infer(effect: np.ndarray, model: Model, confidence: float) -> dict[str, np.n
 @kernel
 def _project(values: np.ndarray, cells: np.ndarray, order: np.ndarray, columns: np.ndarray, out: np.ndarray) -> float:
     """Add the product of one gene's shifted ranks with each column to `out`, and return their sum of squares."""
-    zeros, negative = len(columns) - len(values), 0
+    zeros = len(columns) - len(values)
+    negative = 0
     for value in values:
         negative += value < 0
-    squares, first = 0.0, 0
+    squares = 0.0
+    first = 0
     while first < len(order):
         last = first + 1
         while last < len(order) and values[order[last]] == values[order[first]]:

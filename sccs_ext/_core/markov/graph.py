@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,10 +12,11 @@ from scipy import sparse
 
 from sccs_ext._utils.threads import kernel, row_blocks, run_blocks
 
+_ROW_SLACK = 1e-5
 _COSINE_LIMIT = 1.001  # float32 cosines overshoot 1 a little
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Edges:
     """A valid matrix in canonical CSR form, with each row's largest value and a hash of its non-zero entries."""
 
@@ -23,13 +25,37 @@ class Edges:
     digest: int
 
 
-@dataclass(frozen=True)
-class Graph:
-    """scVelo's cosines, with or without the negative ones, or else plain weights."""
+@dataclass(frozen=True, kw_only=True)
+class Weighting:
+    """How stored values become weights: ``transform(factor * value)``, with `absent` standing in for no edge.
+
+    If `stay` is given, it holds each state's raw weight of staying put, and the stored diagonal is ignored.
+    """
+
+    factor: float = 1.0
+    absent: float = 0.0
+    transform: np.ufunc | None = None
+    stay: np.ndarray | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Graph(ABC):
+    """Edges between cells, and the rule that turns them into transition weights."""
 
     edges: Edges
-    negative: Edges | None = None
-    cosines: bool = False
+
+    @abstractmethod
+    def weighting(self, *, scale: float, self_transitions: bool) -> Weighting:
+        """The rule for this kind of graph."""
+
+    @abstractmethod
+    def count_rescaled(self, row_sums: np.ndarray) -> int:
+        """How many rows should have summed to 1, and did not."""
+
+    @property
+    def parts(self) -> list[Edges]:
+        """The one or two sets of edges."""
+        return [self.edges]
 
     @property
     def n_states(self) -> int:
@@ -39,7 +65,7 @@ class Graph:
     @property
     def matrices(self) -> list[sparse.csr_matrix]:
         """The one or two matrices that hold the edges."""
-        return [part.matrix for part in (self.edges, self.negative) if part is not None]
+        return [part.matrix for part in self.parts]
 
     @property
     def n_edges(self) -> int:
@@ -49,26 +75,70 @@ class Graph:
     @property
     def fingerprint(self) -> str:
         """The same for equal graphs, whatever their sparse format or index type."""
-        return "-".join(f"{part.digest:016x}" for part in (self.edges, self.negative) if part is not None)
+        return "-".join(f"{part.digest:016x}" for part in self.parts)
 
 
-def weight_graph(matrix: Any, name: str = "`transition`") -> Graph:
+@dataclass(frozen=True, kw_only=True)
+class WeightGraph(Graph):
+    """Transition weights, used as they are."""
+
+    def weighting(self, *, scale: float, self_transitions: bool) -> Weighting:
+        """Keep the weights and their diagonal."""
+        return Weighting()
+
+    def count_rescaled(self, row_sums: np.ndarray) -> int:
+        """How many rows that are not empty did not sum to 1."""
+        return int(np.count_nonzero((row_sums > 0) & (np.abs(row_sums - 1) > _ROW_SLACK)))
+
+
+@dataclass(frozen=True, kw_only=True)
+class CosineGraph(Graph):
+    """Cosines between each cell's velocity and its steps to other cells: the positive ones, and perhaps the rest."""
+
+    negative: Edges | None = None
+
+    @property
+    def parts(self) -> list[Edges]:
+        """The positive cosines, and the negative ones if they were stored."""
+        return [self.edges] if self.negative is None else [self.edges, self.negative]
+
+    def weighting(self, *, scale: float, self_transitions: bool) -> Weighting:
+        """Weigh as scVelo does. A cosine of zero is no edge, so it must weigh nothing under either formula."""
+        transform = np.expm1 if self.negative is None else np.exp
+        absent = 0.0 if self.negative is None else -np.inf
+        stay = None
+        if self_transitions:
+            cosine = self_cosines(self.edges.largest)
+            stay = transform(np.where(cosine > 0, scale * cosine, absent))
+        return Weighting(factor=scale, absent=absent, transform=transform, stay=stay)
+
+    def count_rescaled(self, row_sums: np.ndarray) -> int:
+        """None: cosines are not meant to sum to 1."""
+        return 0
+
+
+def self_cosines(largest: np.ndarray) -> np.ndarray:
+    """How far each cell's largest cosine falls short of the 98th percentile of all of them."""
+    return np.clip(np.percentile(largest, 98) - largest, 0, 1)
+
+
+def weight_graph(matrix: Any, name: str = "`transition`") -> WeightGraph:
     """Read non-negative weights, whose rows need not sum to 1."""
-    return Graph(_read(matrix, name, 0.0, np.finfo(float).max, "finite and not negative"))
+    return WeightGraph(edges=_read(matrix, name, 0.0, np.finfo(float).max, "finite and not negative"))
 
 
-def cosine_graph(positive: Any, negative: Any | None, name: str) -> Graph:
+def cosine_graph(positive: Any, negative: Any | None, name: str) -> CosineGraph:
     """Read scVelo's pair of cosine matrices."""
     edges = _read(positive, name, 0.0, _COSINE_LIMIT, "cosines from 0 to 1")
     if negative is None:
-        return Graph(edges, cosines=True)
+        return CosineGraph(edges=edges)
     against = _read(negative, f"The negative part of {name}", -_COSINE_LIMIT, 0.0, "cosines from -1 to 0")
     if against.matrix.shape != edges.matrix.shape:
         raise ValueError(
             f"{name} has shape {edges.matrix.shape} but its negative part has {against.matrix.shape}. "
             "Compute the graph again."
         )
-    return Graph(edges, against, cosines=True)
+    return CosineGraph(edges=edges, negative=against)
 
 
 def _read(matrix: Any, name: str, low: float, high: float, expected: str) -> Edges:
@@ -83,7 +153,9 @@ def _read(matrix: Any, name: str, low: float, high: float, expected: str) -> Edg
         matrix = matrix.astype(np.float64)
     rows = sparse.csr_matrix(matrix)
     n = rows.shape[0]
-    largest, digest, faults = np.empty(n), np.empty(n, np.uint64), np.empty((n, 2), np.int64)
+    largest = np.empty(n)
+    digest = np.empty(n, np.uint64)
+    faults = np.empty((n, 2), np.int64)
     bits = rows.data.view(f"u{rows.dtype.itemsize}")
     arrays = (rows.indptr, rows.indices, rows.data, bits)
     run_blocks(_scan, row_blocks(rows.indptr), *arrays, low, high, largest, digest, faults)
@@ -100,7 +172,7 @@ def _read(matrix: Any, name: str, low: float, high: float, expected: str) -> Edg
         rows = rows.copy()
         rows.sum_duplicates()
         return _read(rows, name, low, high, expected)
-    return Edges(rows, largest, int(digest.sum()))
+    return Edges(matrix=rows, largest=largest, digest=int(digest.sum()))
 
 
 @kernel
@@ -118,8 +190,12 @@ def _scan(
     faults: np.ndarray,
 ) -> None:
     for i in range(start, stop):
-        first, last = uint64(indptr[i]), uint64(indptr[i + 1])
-        invalid, unsorted, top, total = 0, 0, uint64(0), uint64(0)
+        first = uint64(indptr[i])
+        last = uint64(indptr[i + 1])
+        invalid = 0
+        unsorted = 0
+        top = uint64(0)
+        total = uint64(0)
         salt = uint64(i) << uint64(32)
         for e in range(first, last):
             invalid += not ((data[e] >= low) & (data[e] <= high))
@@ -134,4 +210,6 @@ def _scan(
             if bits[e] == top:
                 largest[i] = data[e]
                 break
-        digest[i], faults[i, 0], faults[i, 1] = total, invalid, unsorted
+        digest[i] = total
+        faults[i, 0] = invalid
+        faults[i, 1] = unsorted

@@ -48,7 +48,9 @@ def solve_discounted_outcomes(
     array([0.52, 0.28])
     """
     horizon = check_horizon(effective_horizon)
-    graph, anchors, names = weight_graph(transition), np.asarray(anchors), tuple(outcome_names)
+    graph = weight_graph(transition)
+    anchors = np.asarray(anchors)
+    names = tuple(outcome_names)
     if not names or len(set(names)) < len(names):
         raise ValueError(f"`outcome_names` must hold one or more different names, not {list(names)}.")
     if anchors.shape != (graph.n_states, len(names)) or not ((anchors == 0) | (anchors == 1)).all():
@@ -62,5 +64,5 @@ def solve_discounted_outcomes(
     count = anchors.sum(axis=1)
     if count.max() > 1:
         raise ValueError(f"State {count.argmax()} anchors several outcomes. Give each anchor to one only.")
-    outcome = np.where(count > 0, anchors.argmax(axis=1), -1)
-    return replace(solve(build_walk(graph, outcome >= 0), outcome, len(names), horizon), outcome_names=names)
+    anchor_codes = np.where(count > 0, anchors.argmax(axis=1), -1)
+    return replace(solve(build_walk(graph, anchor_codes >= 0), anchor_codes, len(names), horizon), outcome_names=names)

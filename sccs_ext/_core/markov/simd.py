@@ -13,7 +13,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-LANES = 4
+VECTOR_WIDTH = 4
 _LINE = 64  # bytes
 _UNROLL = 4  # independent sums, so that one addition need not wait for the one before
 # The processor looks too few edges ahead to hide a wait for main memory, so memory is asked for this many edges early.
@@ -23,15 +23,16 @@ _CACHED_VALUES = 500_000  # fewer than this stay in the cache, and asking for th
 
 
 def table(rows: int, columns: int) -> np.ndarray:
-    """Zeros for `row_product` to read: padded to whole groups of lanes, none of which straddles two cache lines."""
-    size = rows * -(-columns // LANES) * LANES
+    """Zeros for `row_product` to read: padded to whole SIMD vectors, none of which straddles two cache lines."""
+    size = rows * -(-columns // VECTOR_WIDTH) * VECTOR_WIDTH
     space = np.zeros(size + _LINE // 8)
     return space[-space.ctypes.data % _LINE // 8 :][:size].reshape(rows, -1)
 
 
 def _prefetch(builder: Any, address: Any, *, keep: bool = True) -> None:
     """Ask for memory that will be read soon, and say whether to `keep` it cached. Any address is harmless."""
-    byte, short = ir.IntType(8).as_pointer(), ir.IntType(32)
+    byte = ir.IntType(8).as_pointer()
+    short = ir.IntType(32)
     kind = ir.FunctionType(ir.VoidType(), [byte, short, short, short])
     function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
     builder.call(function, [builder.bitcast(address, byte), short(0), short(3 if keep else 0), short(1)])
@@ -50,17 +51,20 @@ def prefetch(_: Any, array: Any, position: Any) -> Any:
 
 
 @intrinsic
-def row_product(_: Any, indices: Any, weights: Any, values: Any, first: Any, last: Any, lane: Any) -> Any:
-    """``weights[first:last] @ values[indices[first:last], lane:lane + 4]``, for C-contiguous float64 `values`."""
+def row_product(_: Any, indices: Any, weights: Any, values: Any, first: Any, last: Any, offset: Any) -> Any:
+    """``weights[first:last] @ values[indices[first:last], offset:offset + 4]``, for C-contiguous float64 `values`."""
     if (indices.dtype, weights.dtype, values.dtype, values.layout) != (types.int32, types.float64, types.float64, "C"):
         return None
-    result = types.UniTuple(types.float64, LANES)
+    result = types.UniTuple(types.float64, VECTOR_WIDTH)
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         index, weight, value = (context.make_array(signature.args[k])(context, builder, args[k]) for k in range(3))
         start, stop, column = args[3:]
-        vector, long, short = ir.VectorType(ir.DoubleType(), LANES), ir.IntType(64), ir.IntType(32)
-        origin, width = builder.gep(value.data, [column]), builder.extract_value(value.shape, 1)
+        vector = ir.VectorType(ir.DoubleType(), VECTOR_WIDTH)
+        long = ir.IntType(64)
+        short = ir.IntType(32)
+        origin = builder.gep(value.data, [column])
+        width = builder.extract_value(value.shape, 1)
         sums = [cgutils.alloca_once(builder, vector) for _ in range(_UNROLL)]
         for total in sums:
             builder.store(vector(None), total)
@@ -71,8 +75,9 @@ def row_product(_: Any, indices: Any, weights: Any, values: Any, first: Any, las
 
         def add(total: Any, edge: Any) -> None:
             address = builder.bitcast(neighbour(edge), vector.as_pointer())
-            scalar, spread = builder.load(builder.gep(weight.data, [edge])), vector(None)
-            for k in range(LANES):
+            scalar = builder.load(builder.gep(weight.data, [edge]))
+            spread = vector(None)
+            for k in range(VECTOR_WIDTH):
                 spread = builder.insert_element(spread, scalar, short(k))
             term = builder.fmul(spread, builder.load(address, align=8, typ=vector), flags=["contract"])
             builder.store(builder.fadd(builder.load(total), term, flags=["contract"]), total)
@@ -102,6 +107,8 @@ def row_product(_: Any, indices: Any, weights: Any, values: Any, first: Any, las
         whole = builder.load(sums[0])
         for total in sums[1:]:
             whole = builder.fadd(whole, builder.load(total))
-        return context.make_tuple(builder, result, [builder.extract_element(whole, short(k)) for k in range(LANES)])
+        return context.make_tuple(
+            builder, result, [builder.extract_element(whole, short(k)) for k in range(VECTOR_WIDTH)]
+        )
 
     return result(indices, weights, values, types.int64, types.int64, types.int64), generate

@@ -19,7 +19,8 @@ def sweep_order(matrix: sparse.csr_matrix, absorbing: np.ndarray) -> np.ndarray:
     Rows of one patch read the same memory. And since walks run towards the absorbing states, a sweep in this order
     finds most of a state's successors already updated.
     """
-    patch, targets = np.full(matrix.shape[0], -1, np.int32), np.empty((matrix.shape[0], _SAMPLED_EDGES), np.int32)
+    patch = np.full(matrix.shape[0], -1, np.int32)
+    targets = np.empty((matrix.shape[0], _SAMPLED_EDGES), np.int32)
     count = _patches(matrix.indptr, matrix.indices, patch, targets)
     links = sparse.csr_matrix(
         (np.ones(targets.size, np.float32), (np.repeat(patch, _SAMPLED_EDGES), patch.take(targets.ravel()))),

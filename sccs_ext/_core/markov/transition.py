@@ -15,11 +15,6 @@ from sccs_ext._utils.threads import kernel, row_blocks, run_blocks
 SCALE = 10.0
 
 
-def self_cosines(largest: np.ndarray) -> np.ndarray:
-    """How far each cell's largest cosine falls short of the 98th percentile of all of them."""
-    return np.clip(np.percentile(largest, 98) - largest, 0, 1)
-
-
 def build_walk(
     graph: Graph, absorbing: np.ndarray | None = None, *, scale: float = SCALE, self_transitions: bool = True
 ) -> Walk:
@@ -27,21 +22,17 @@ def build_walk(
 
     Given a mask of the `absorbing` states, the states are put in an order that suits the solver.
     """
-    n, matrices = graph.n_states, graph.matrices
+    n = graph.n_states
+    matrices = graph.matrices
     order = np.arange(n, dtype=np.int32) if absorbing is None else sweep_order(matrices[0], absorbing)
     indptr = np.zeros(n + 1, np.int64)
     np.cumsum(np.sum([np.diff(matrix.indptr) for matrix in matrices], axis=0)[order], out=indptr[1:])
 
-    # A cosine of zero is no edge, so it must weigh nothing under either formula.
-    weigh, absent = (np.expm1, 0.0) if graph.negative is None else (np.exp, -np.inf)
-    own_diagonal = graph.cosines and self_transitions
-    stay = np.zeros(n)
-    if own_diagonal:
-        cosine = self_cosines(graph.edges.largest)[order]
-        stay = weigh(np.where(cosine > 0, scale * cosine, absent))
+    rule = graph.weighting(scale=scale, self_transitions=self_transitions)
+    stay = np.zeros(n) if rule.stay is None else rule.stay[order]
     size = int(indptr[-1])
     walk = Walk.unfilled(order, indptr, np.empty(size, np.int32), np.empty(size), stay)
-    factor, cursor = scale if graph.cosines else 1.0, indptr[:-1].copy()
+    cursor = indptr[:-1].copy()
 
     def fill(start: int, stop: int) -> None:
         for matrix in matrices:
@@ -52,17 +43,17 @@ def build_walk(
                 order,
                 walk.place,
                 *source,
-                factor,
-                absent,
-                own_diagonal,
+                rule.factor,
+                rule.absent,
+                rule.stay is not None,
                 cursor,
                 walk.indices,
                 walk.weights,
             )
-        if graph.cosines:
+        if rule.transform is not None:
             # NumPy's exponential is vectorised and numba's is not; the block is still in the cache.
             block = walk.weights[indptr[start] : indptr[stop]]
-            weigh(block, out=block)
+            rule.transform(block, out=block)
         walk.normalise(start, stop)
 
     run_blocks(fill, row_blocks(indptr))
@@ -96,12 +87,15 @@ def _gather(
     out: np.ndarray,
 ) -> None:
     for row in range(start, stop):
-        i, soon = order[row], order[min(row + 2, stop - 1)]
+        i = order[row]
+        soon = order[min(row + 2, stop - 1)]
         prefetch(indptr, order[min(row + 4, stop - 1)])  # rows lie anywhere in the user's matrix
         for line in range(indptr[soon], indptr[soon + 1], 16):
             prefetch(indices, line)
             prefetch(data, line)
-        first, count, to = uint64(indptr[i]), uint64(indptr[i + 1] - indptr[i]), uint64(cursor[row])
+        first = uint64(indptr[i])
+        count = uint64(indptr[i + 1] - indptr[i])
+        to = uint64(cursor[row])
         skipped = i if skip_diagonal else -1
         for e in range(count):
             out[to + e] = (

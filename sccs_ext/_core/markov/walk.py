@@ -8,22 +8,22 @@ import numpy as np
 from numba import uint64
 from scipy import sparse
 
-from sccs_ext._core.markov.simd import LANES, row_product, table
+from sccs_ext._core.markov.simd import VECTOR_WIDTH, row_product, table
 from sccs_ext._utils.threads import Block, kernel, row_blocks, run_blocks, thread_count
 
-# A sweep carries news across one slab only, so each further slab costs the solver about one more pass.
-_MAX_SLABS = 8
-_SLAB_EDGES = 2_000_000
+# A sweep sees updated values only in its own block of rows, so each further block costs about one more pass.
+_MAX_SWEEP_BLOCKS = 8
+_SWEEP_BLOCK_EDGES = 2_000_000
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Walk:
     """A row-stochastic matrix whose states are renumbered, with the diagonal held apart.
 
     Row ``r`` is the user's state ``order[r]``, and ``place`` is the inverse. ``stay`` and ``leave`` are each row's
     diagonal and off-diagonal mass; both are kept, since ``1 - stay`` loses all digits in a near-absorbing state.
-    ``total`` is each row's sum before it was normalised. ``slabs`` are the rows that threads sweep side by side;
-    they travel with the walk, so every worker rounds alike. With a ``tilt``, the weights are still to be
+    ``total`` is each row's sum before it was normalised. ``sweep_blocks`` are the rows that threads sweep side by side;
+    they travel with the walk, so every worker rounds alike. With a ``scaling``, the weights are still to be
     multiplied by its factors for their row and their column. Methods take and give arrays in the user's order.
     """
 
@@ -35,8 +35,8 @@ class Walk:
     stay: np.ndarray
     leave: np.ndarray
     total: np.ndarray
-    slabs: list[Block]
-    tilt: tuple[np.ndarray, np.ndarray] | None = None
+    sweep_blocks: list[Block]
+    scaling: tuple[np.ndarray, np.ndarray] | None = None
 
     @classmethod
     def unfilled(
@@ -45,8 +45,20 @@ class Walk:
         """A walk of raw weights, which still has to be normalised."""
         place = np.empty_like(order)
         place[order] = np.arange(len(order))
-        slabs = row_blocks(indptr, min(thread_count(), int(indptr[-1]) // _SLAB_EDGES + 1, _MAX_SLABS))
-        return cls(order, place, indptr, indices, weights, stay, np.empty(len(order)), np.empty(len(order)), slabs)
+        sweep_blocks = row_blocks(
+            indptr, min(thread_count(), int(indptr[-1]) // _SWEEP_BLOCK_EDGES + 1, _MAX_SWEEP_BLOCKS)
+        )
+        return cls(
+            order=order,
+            place=place,
+            indptr=indptr,
+            indices=indices,
+            weights=weights,
+            stay=stay,
+            leave=np.empty(len(order)),
+            total=np.empty(len(order)),
+            sweep_blocks=sweep_blocks,
+        )
 
     @property
     def n_states(self) -> int:
@@ -60,20 +72,21 @@ class Walk:
     def moves(self) -> sparse.csr_matrix:
         """The off-diagonal part, in the walk's own numbering."""
         moves = sparse.csr_matrix((self.weights, self.indices, self.indptr), shape=(self.n_states,) * 2)
-        return moves if self.tilt is None else sparse.diags(self.tilt[0]) @ moves @ sparse.diags(self.tilt[1])
+        return moves if self.scaling is None else sparse.diags(self.scaling[0]) @ moves @ sparse.diags(self.scaling[1])
 
     def arrange(self, values: np.ndarray) -> np.ndarray:
-        """Bring columns of values into the walk's numbering, padded to whole groups of lanes."""
+        """Bring columns of values into the walk's numbering, padded to whole SIMD vectors."""
         arranged = table(self.n_states, values.shape[1])
         arranged[:, : values.shape[1]] = values.take(self.order, axis=0)
         return arranged
 
     def step(self, values: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """``(P @ values)[rows]``, for a Boolean mask `rows`."""
-        arranged, gain = self.arrange(values), rows[self.order].astype(float)
-        if self.tilt is not None:
-            arranged *= self.tilt[1][:, None]
-            gain *= self.tilt[0]
+        arranged = self.arrange(values)
+        gain = rows[self.order].astype(float)
+        if self.scaling is not None:
+            arranged *= self.scaling[1][:, None]
+            gain *= self.scaling[0]
         result = self._product(arranged, gain)
         picked = self.place[rows]
         return result.take(picked, axis=0)[:, : values.shape[1]] + self.stay[picked, None] * values[rows]
@@ -95,25 +108,25 @@ class Walk:
 
         The weights must be positive. The edges are shared, not copied.
         """
-        assert self.tilt is None
-        away, weight = self._product(self.arrange(weight[:, None]), np.ones(self.n_states))[:, 0], weight[self.order]
+        assert self.scaling is None
+        away = self._product(self.arrange(weight[:, None]), np.ones(self.n_states))[:, 0]
+        weight = weight[self.order]
         stay = self._stay_beside(slice(None), away) if keep_stay else self.stay * weight
         stay = np.where(away > 0, stay, 1)
         total = away + stay
-        return replace(self, stay=stay / total, leave=away / total, tilt=(1 / total, weight))
+        return replace(self, stay=stay / total, leave=away / total, scaling=(1 / total, weight))
 
     def restricted(self, cells: np.ndarray) -> Walk:
         """The walk among the cells of a mask, each of which stays put as often as before."""
-        assert self.tilt is None
+        assert self.scaling is None
         kept = cells[self.order]
-        rows, number = np.flatnonzero(kept), np.where(kept, np.cumsum(kept) - 1, -1).astype(np.int32)
+        rows = np.flatnonzero(kept)
+        number = np.where(kept, np.cumsum(kept) - 1, -1).astype(np.int32)
         size = int(np.diff(self.indptr)[rows].sum()) + 1  # pages that are never written cost nothing
-        indptr, indices, weights, sums = (
-            np.zeros(len(rows) + 1, np.int64),
-            np.empty(size, np.int32),
-            np.empty(size),
-            np.empty(len(rows)),
-        )
+        indptr = np.zeros(len(rows) + 1, np.int64)
+        indices = np.empty(size, np.int32)
+        weights = np.empty(size)
+        sums = np.empty(len(rows))
         _restrict(rows, number, self.indptr, self.indices, self.weights, indptr, indices, weights, sums)
         order = (np.cumsum(cells) - 1)[self.order[rows]].astype(np.int32)
         walk = Walk.unfilled(order, indptr, indices[: indptr[-1]], weights[: indptr[-1]], self._stay_beside(rows, sums))
@@ -148,10 +161,10 @@ def multiply(
     for position in range(start, stop):
         i = rows[position]
         if gain[i] != 0:
-            for lane in range(0, values.shape[1], LANES):
-                sums = row_product(indices, weights, values, indptr[i], indptr[i + 1], lane)
-                for k in range(LANES):
-                    out[i, lane + k] = gain[i] * sums[k]
+            for offset in range(0, values.shape[1], VECTOR_WIDTH):
+                sums = row_product(indices, weights, values, indptr[i], indptr[i + 1], offset)
+                for k in range(VECTOR_WIDTH):
+                    out[i, offset + k] = gain[i] * sums[k]
 
 
 @kernel
@@ -174,11 +187,13 @@ def _normalise(
             away += weights[e]
         total[i] = whole = away + stay[i]
         if whole == 0:
-            stay[i], leave[i] = 1.0, 0.0
+            stay[i] = 1.0
+            leave[i] = 0.0
             continue
         for e in range(uint64(indptr[i]), uint64(indptr[i + 1])):
             weights[e] /= whole
-        stay[i], leave[i] = stay[i] / whole, away / whole
+        stay[i] = stay[i] / whole
+        leave[i] = away / whole
 
 
 @kernel
@@ -206,9 +221,11 @@ def _restrict(
     for row, i in enumerate(rows):
         for e in range(uint64(indptr[i]), uint64(indptr[i + 1])):
             # Writing first and then deciding whether to move on avoids a branch that cannot be predicted.
-            out_indices[size], out[size] = number[uint64(indices[e])], weights[e]
+            out_indices[size] = number[uint64(indices[e])]
+            out[size] = weights[e]
             size += uint64(out_indices[size] >= 0)
         total = 0.0
         for e in range(uint64(out_indptr[row]), size):
             total += out[e]
-        out_indptr[row + 1], sums[row] = size, total
+        out_indptr[row + 1] = size
+        sums[row] = total

@@ -21,8 +21,10 @@ def score(predicted: np.ndarray, shares: np.ndarray) -> dict[str, float]:
     correlation = base_rate = np.nan
     if predicted.ndim == 1:
         varies = np.ptp(predicted) > 0 and np.ptp(shares) > 0
-        correlation, base_rate = np.corrcoef(predicted, shares)[0, 1] if varies else np.nan, shares.mean()
-        predicted, shares = np.column_stack([predicted, 1 - predicted]), np.column_stack([shares, 1 - shares])
+        correlation = np.corrcoef(predicted, shares)[0, 1] if varies else np.nan
+        base_rate = shares.mean()
+        predicted = np.column_stack([predicted, 1 - predicted])
+        shares = np.column_stack([shares, 1 - shares])
     brier, log_loss = losses(predicted, shares)
     base_brier, base_log_loss = losses(np.broadcast_to(shares.mean(axis=0), shares.shape), shares)
     return {

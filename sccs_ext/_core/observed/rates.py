@@ -13,7 +13,8 @@ _CHECKED = 20_000
 
 def rate_table(duration: np.ndarray, event: np.ndarray, n_fates: int, confidence: float) -> dict[str, np.ndarray]:
     """Rates and eventual probabilities, with the intervals of their Gamma and Beta posteriors."""
-    count, exposure = np.bincount(event[event >= 0], minlength=n_fates), duration.sum()
+    count = np.bincount(event[event >= 0], minlength=n_fates)
+    exposure = duration.sum()
     tails = np.array([[1 - confidence], [1 + confidence]]) / 2
     rate = stats.gamma.ppf(tails, count + PRIOR) / exposure
     share = (
@@ -84,13 +85,16 @@ def constant_rate_check(
     Experiments are simulated from the posterior, censored as this one was. Of a large one, a sample is checked.
     """
     kept = rng.permutation(len(duration))[:_CHECKED]
-    duration, event = duration[kept], event[kept]
+    duration = duration[kept]
+    event = event[kept]
     times, at_risk, counts = _risk_table(duration, event, n_fates)
     # Kaplan-Meier of the censoring times. An exit at the same time came first.
     censored_by = 1 - np.cumprod(1 - counts[:, 0] / np.maximum(at_risk - counts[:, 1:].sum(axis=1), 1))
-    observed, simulated = _drift(duration, event, n_fates), []
+    observed = _drift(duration, event, n_fates)
+    simulated = []
     for rates in draw_rates(counts[:, 1:].sum(axis=0), duration.sum(), n_draws, rng):
-        wait, fate = rng.exponential(1 / rates.sum(), len(kept)), rng.choice(n_fates, len(kept), p=rates / rates.sum())
+        wait = rng.exponential(1 / rates.sum(), len(kept))
+        fate = rng.choice(n_fates, len(kept), p=rates / rates.sum())
         limit = np.append(times, np.inf)[np.searchsorted(censored_by, rng.random(len(kept)), "right")]
         simulated.append(_drift(np.minimum(wait, limit), np.where(wait <= limit, fate, -1), n_fates))
     each = (1 + (np.array(simulated) >= observed).sum(axis=0)) / (1 + n_draws)

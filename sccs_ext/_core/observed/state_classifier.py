@@ -25,7 +25,8 @@ def out_of_fold(features: np.ndarray, segment: np.ndarray, n_folds: int, rng: np
 
 def check_fit(posterior: np.ndarray, segment: np.ndarray) -> dict[str, float]:
     """Accuracy, log loss beside that of the base rates, and the expected calibration error of the top class."""
-    correct, top = posterior.argmax(axis=1) == segment, posterior.max(axis=1)
+    correct = posterior.argmax(axis=1) == segment
+    top = posterior.max(axis=1)
     shares = np.bincount(segment) / len(segment)
     return {
         "accuracy": float(correct.mean()),

@@ -23,7 +23,8 @@ def weighted_means(
     """The mean positions, mean, standard error and size of each bin that has any defined value."""
     weight = np.ones(len(values)) if weight is None else weight
     used = ~np.isnan(values) & (weight > 0)
-    values, weight = values[used], weight[used]
+    values = values[used]
+    weight = weight[used]
     _, bins, size = np.unique(bins[used], return_inverse=True, return_counts=True)
     share = weight / np.bincount(bins, weight)[bins]
     mean = np.bincount(bins, share * values)

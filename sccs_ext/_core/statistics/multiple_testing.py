@@ -1,10 +1,12 @@
-"""Corrections for multiple tests. NaN is no test, and stays NaN."""
+"""The significance level, and corrections for multiple tests. NaN is no test, and stays NaN."""
 
 from __future__ import annotations
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.stats import false_discovery_control
+
+ALPHA = 0.05
 
 
 def benjamini_hochberg(pvalues: ArrayLike) -> np.ndarray:
@@ -17,7 +19,10 @@ def benjamini_hochberg(pvalues: ArrayLike) -> np.ndarray:
 
 def holm(pvalues: ArrayLike) -> np.ndarray:
     """Adjust for the family-wise error rate."""
+    from statsmodels.stats.multitest import multipletests
+
     adjusted = np.array(pvalues, dtype=float)
-    order = np.argsort(adjusted)[: np.count_nonzero(~np.isnan(adjusted))]
-    adjusted[order] = np.minimum(np.maximum.accumulate(adjusted[order] * np.arange(len(order), 0, -1)), 1)
+    tested = ~np.isnan(adjusted)
+    if tested.any():
+        adjusted[tested] = multipletests(adjusted[tested], method="holm")[1]
     return adjusted

@@ -19,17 +19,20 @@ def search_clusters(space: Space, k: int, n_candidates: int, rng: np.random.Gene
     from sklearn.cluster import KMeans
     from sklearn.exceptions import ConvergenceWarning
 
-    n, points = len(space.ids), (space.place.T - space.place.mean(axis=1)).astype(np.float32)
+    n = len(space.ids)
+    points = (space.place.T - space.place.mean(axis=1)).astype(np.float32)
     model = KMeans(n // _CLUSTER_CELLS + 1, init="random", n_init=1, max_iter=6, random_state=rng.integers(2**31))
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)  # duplicate cells leave clusters empty, which does no harm
         _, cluster, size = np.unique(model.fit_predict(points), return_inverse=True, return_counts=True)
-    order, bounds = np.argsort(cluster, kind="stable"), np.r_[0, np.cumsum(size)]
+    order = np.argsort(cluster, kind="stable")
+    bounds = np.r_[0, np.cumsum(size)]
     shape, place = (values.take(order, axis=1) for values in (space.shape, space.place))
     centres = [np.ascontiguousarray(np.add.reduceat(values, bounds[:-1], axis=1) / size) for values in (shape, place)]
     variance = np.add.reduceat((shape - np.repeat(centres[0], size, axis=1)) ** 2, bounds[:-1], axis=1) / size
     members = space._replace(shape=shape, place=place, ids=order)
-    clusters, best = space._replace(shape=centres[0], place=centres[1]), no_edges(n, k)
+    clusters = space._replace(shape=centres[0], place=centres[1])
+    best = no_edges(n, k)
     arrays = (members, clusters, bounds, np.ascontiguousarray(variance), variance.sum(axis=0), n_candidates, best)
     run_blocks(_search, equal_blocks(n, 1000), *arrays, name="VeloViz graph")
     return best
@@ -71,7 +74,9 @@ def _search(
 @kernel
 def _judge(cells: np.ndarray, clusters: Space, spread: np.ndarray, ahead: np.ndarray) -> None:
     """Replace `ahead` by the composite distance that each cluster's best members may have."""
-    along, square, distance = np.empty(len(spread)), np.empty(len(spread)), np.empty(len(spread))
+    along = np.empty(len(spread))
+    square = np.empty(len(spread))
+    distance = np.empty(len(spread))
     for row in range(len(cells)):
         steps(clusters, cells[row], 0, len(spread), along, square)
         distances(clusters, cells[row], 0, len(spread), distance)

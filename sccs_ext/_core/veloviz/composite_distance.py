@@ -36,7 +36,8 @@ class Space(NamedTuple):
 
 def make_space(current: np.ndarray, projected: np.ndarray, weight: float, l1: bool, pearson: bool) -> Space:
     """Lay the cells out for the kernels. A cell without velocity gets a heading of NaN."""
-    origin, velocity = current, projected - current
+    origin = current
+    velocity = projected - current
     speed = np.linalg.norm(velocity, axis=1)
     if pearson:
         origin, velocity = (values - values.mean(axis=1, keepdims=True) for values in (origin, velocity))
@@ -54,14 +55,23 @@ def make_space(current: np.ndarray, projected: np.ndarray, weight: float, l1: bo
 @kernel
 def distances(space: Space, i: int, first: int, count: int, out: np.ndarray) -> None:
     """Distances from the projected state of cell `i` to `count` targets."""
-    p, x, start, size = space.projected, space.place, uint64(first), uint64(count)
+    p = space.projected
+    x = space.place
+    start = uint64(first)
+    size = uint64(count)
     for j in range(size):
         out[j] = 0.0
     for k in range(0, p.shape[1], _GROUP):
-        p0, p1, p2, p3 = p[i, k], p[i, k + 1], p[i, k + 2], p[i, k + 3]
+        p0 = p[i, k]
+        p1 = p[i, k + 1]
+        p2 = p[i, k + 2]
+        p3 = p[i, k + 3]
         for j in range(size):
             t = start + j
-            a, b, c, d = x[k, t] - p0, x[k + 1, t] - p1, x[k + 2, t] - p2, x[k + 3, t] - p3
+            a = x[k, t] - p0
+            b = x[k + 1, t] - p1
+            c = x[k + 2, t] - p2
+            d = x[k + 3, t] - p3
             out[j] += abs(a) + abs(b) + abs(c) + abs(d) if space.l1 else a * a + b * b + c * c + d * d
     if not space.l1:
         for j in range(size):
@@ -71,15 +81,28 @@ def distances(space: Space, i: int, first: int, count: int, out: np.ndarray) -> 
 @kernel
 def steps(space: Space, i: int, first: int, count: int, along: np.ndarray, square: np.ndarray) -> None:
     """For the steps from cell `i` to `count` targets, their part along its heading and their squared length."""
-    o, h, x, start, size = space.origin, space.heading, space.shape, uint64(first), uint64(count)
+    o = space.origin
+    h = space.heading
+    x = space.shape
+    start = uint64(first)
+    size = uint64(count)
     for j in range(size):
         along[j] = square[j] = 0.0
     for k in range(0, o.shape[1], _GROUP):
-        o0, o1, o2, o3 = o[i, k], o[i, k + 1], o[i, k + 2], o[i, k + 3]
-        h0, h1, h2, h3 = h[i, k], h[i, k + 1], h[i, k + 2], h[i, k + 3]
+        o0 = o[i, k]
+        o1 = o[i, k + 1]
+        o2 = o[i, k + 2]
+        o3 = o[i, k + 3]
+        h0 = h[i, k]
+        h1 = h[i, k + 1]
+        h2 = h[i, k + 2]
+        h3 = h[i, k + 3]
         for j in range(size):
             t = start + j
-            a, b, c, d = x[k, t] - o0, x[k + 1, t] - o1, x[k + 2, t] - o2, x[k + 3, t] - o3
+            a = x[k, t] - o0
+            b = x[k + 1, t] - o1
+            c = x[k + 2, t] - o2
+            d = x[k + 3, t] - o3
             along[j] += a * h0 + b * h1 + c * h2 + d * h3
             square[j] += a * a + b * b + c * c + d * d
 
@@ -102,7 +125,9 @@ def no_edges(n_cells: int, k: int) -> Best:
 @kernel
 def offer(space: Space, i: int, first: int, count: int, best: Best, work: np.ndarray) -> None:
     """Keep those of `count` targets that beat cell `i`'s worst. Ties go to the lower number, and NaN never enters."""
-    similarity, composite, distance = work[0], work[1], work[2]
+    similarity = work[0]
+    composite = work[1]
+    distance = work[2]
     steps(space, i, first, count, similarity, composite)
     distances(space, i, first, count, distance)
     for j in range(uint64(count)):
@@ -114,25 +139,31 @@ def offer(space: Space, i: int, first: int, count: int, best: Best, work: np.nda
         value = composite[uint64(j)]
         if not value <= worst:
             continue
-        cell, slot = space.ids[first + j], last
+        cell = space.ids[first + j]
+        slot = last
         if value == worst and cell > best.target[i, last]:
             continue
         while slot > 0 and (
             value < best.composite[i, slot - 1]
             or (value == best.composite[i, slot - 1] and cell < best.target[i, slot - 1])
         ):
-            best.target[i, slot], best.composite[i, slot] = best.target[i, slot - 1], best.composite[i, slot - 1]
-            best.similarity[i, slot], best.distance[i, slot] = best.similarity[i, slot - 1], best.distance[i, slot - 1]
+            best.target[i, slot] = best.target[i, slot - 1]
+            best.composite[i, slot] = best.composite[i, slot - 1]
+            best.similarity[i, slot] = best.similarity[i, slot - 1]
+            best.distance[i, slot] = best.distance[i, slot - 1]
             slot -= 1
-        best.target[i, slot], best.composite[i, slot] = cell, value
-        best.similarity[i, slot], best.distance[i, slot] = similarity[j], distance[j]
+        best.target[i, slot] = cell
+        best.composite[i, slot] = value
+        best.similarity[i, slot] = similarity[j]
+        best.distance[i, slot] = distance[j]
         worst = best.composite[i, last]
 
 
 @kernel
 def search_all(start: int, stop: int, space: Space, best: Best) -> None:
     """Offer every target to these cells, a tile at a time so that it stays in the cache."""
-    n, work = len(space.ids), np.empty((3, TILE))
+    n = len(space.ids)
+    work = np.empty((3, TILE))
     for first in range(0, n, TILE):
         for i in range(start, stop):
             offer(space, i, first, min(TILE, n - first), best, work)
@@ -141,7 +172,8 @@ def search_all(start: int, stop: int, space: Space, best: Best) -> None:
 @kernel
 def count_distances(start: int, stop: int, space: Space, low: int, shift: int, counts: np.ndarray) -> None:
     """Count these cells' distances to all others by their bits, which sort as they do. Bin 0 is below `low`."""
-    n, work = len(space.ids), np.empty(TILE)
+    n = len(space.ids)
+    work = np.empty(TILE)
     bits = work.view(np.int64)
     for first in range(0, n, TILE):
         for i in range(start, stop):

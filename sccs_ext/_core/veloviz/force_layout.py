@@ -32,9 +32,10 @@ def _forces(links: sparse.csr_matrix, rng: np.random.Generator) -> np.ndarray:
     """Weighted Fruchterman-Reingold with all repulsions. igraph's grid shortcut drops those that unfold a path."""
     import igraph
 
-    n, edges = links.shape[0], sparse.triu(links, 1, format="coo")
+    n = links.shape[0]
+    edges = sparse.triu(links, 1, format="coo")
     start = rng.uniform(-0.5, 0.5, (n, 2)) * np.sqrt(n)
-    network = igraph.Graph(n, np.column_stack([edges.row, edges.col]))
+    network = igraph.Graph(n=n, edges=np.column_stack([edges.row, edges.col]))
     with _IGRAPH:
         igraph.set_random_number_generator(random.Random(int(rng.integers(2**63))))
         try:

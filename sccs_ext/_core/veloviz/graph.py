@@ -21,7 +21,7 @@ _BIN_BITS = 16
 _SAMPLED_PAIRS = 2_000_000
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Settings:
     """The parameters of the graph and its layout."""
 
@@ -75,11 +75,15 @@ def veloviz_graph(
     current: np.ndarray, projected: np.ndarray, settings: Settings, rng: np.random.Generator
 ) -> tuple[sparse.csr_matrix, float]:
     """The directed graph, and the share of the exact search's edges that this search found."""
-    n, l1, pearson = len(current), settings.distance_metric == "l1", settings.similarity_metric == "pearson"
+    n = len(current)
+    l1 = settings.distance_metric == "l1"
+    pearson = settings.similarity_metric == "pearson"
     space = make_space(current, projected, float(settings.distance_weight), l1, pearson)
-    k, exact = min(int(settings.n_neighbors), n - 1), settings.n_candidates is None or settings.n_candidates >= n
+    k = min(int(settings.n_neighbors), n - 1)
+    exact = settings.n_candidates is None or settings.n_candidates >= n
     if exact:
-        best, found = no_edges(n, k), 1.0
+        best = no_edges(n, k)
+        found = 1.0
         run_blocks(search_all, equal_blocks(n, 128), space, best, name="VeloViz graph")
     else:
         best = search_clusters(space, k, int(settings.n_candidates or 0), rng)
@@ -106,7 +110,8 @@ def _among_smallest(space: Space, values: np.ndarray, rank: int) -> np.ndarray:
     Each pass counts all distances into bins that span the undecided values, and only those in the bin where the
     count reaches `rank` stay undecided.
     """
-    bits, keep = values.view(np.int64), np.zeros(len(values), bool)
+    bits = values.view(np.int64)
+    keep = np.zeros(len(values), bool)
     undecided = np.arange(len(values) if rank else 0)
     while undecided.size:
         low = int(bits[undecided].min())

@@ -15,7 +15,8 @@ def project(level: np.ndarray, velocity: np.ndarray, time_step: float, n_pcs: in
 
     later = level + np.float32(time_step) * velocity
     if level.min() >= 0:
-        level, later = np.log1p(level), np.log1p(np.maximum(later, 0, out=later), out=later)
+        level = np.log1p(level)
+        later = np.log1p(np.maximum(later, 0, out=later), out=later)
     pca = PCA(min(n_pcs, *level.shape), random_state=0).fit(level)
     current = pca.transform(level).astype(float)
     # Projecting the difference keeps a zero velocity at exactly zero.

@@ -6,36 +6,36 @@ import numpy as np
 
 from sccs_ext._core.conditions.permutation import permutation_test
 from sccs_ext._core.markov.walk import Walk
-from sccs_ext._data.findings import Findings, Refusal, listed
-from sccs_ext._data.inputs.design import Design, Question
-
-ALPHA = 0.05
+from sccs_ext._core.statistics.multiple_testing import ALPHA
+from sccs_ext._data.findings import Findings, listed
+from sccs_ext._data.inputs.design import Design, Hypothesis
+from sccs_ext._exceptions import Refusal
 
 
 def run(
     design: Design,
-    questions: list[Question],
+    hypotheses: list[Hypothesis],
     walk: Walk,
     segment: np.ndarray,
-    outcome: np.ndarray,
+    anchor_codes: np.ndarray,
     fates: list[str],
     n_tested: int,
     findings: Findings,
 ) -> None:
     """All checks. `n_tested` is the number of fates that Holm's correction runs over."""
-    _graph(design, walk, segment, outcome, fates, findings)
-    _fates(design, segment, outcome, fates, findings)
-    _power(design, questions, n_tested, findings)
+    _graph(design, walk, segment, anchor_codes, fates, findings)
+    _fates(design, segment, anchor_codes, fates, findings)
+    _power(design, hypotheses, n_tested, findings)
 
 
-def _power(design: Design, questions: list[Question], n_fates: int, findings: Findings) -> None:
+def _power(design: Design, hypotheses: list[Hypothesis], n_fates: int, findings: Findings) -> None:
     """Say if no result, however clear, could be significant."""
     floors = {}
-    for question in questions:
-        if (layout := design.layout(question)) is not None:
+    for hypothesis in hypotheses:
+        if (layout := design.layout(hypothesis)) is not None:
             result = permutation_test(layout, np.empty((len(layout.rows), 0)), 999, np.random.default_rng(0))
-            family = n_fates * sum(other.test == question.test for other in questions)
-            label = f"{question.name} ({' v '.join(map(str, layout.sizes))})"
+            family = n_fates * sum(other.test == hypothesis.test for other in hypotheses)
+            label = f"{hypothesis.name} ({' v '.join(map(str, layout.sizes))})"
             floors[label] = (float(result["min_pvalue"]) if result["exact"] else 0, family)
     if weak := [f"{label} cannot give p < {p:.3g}" for label, (p, _) in floors.items() if p > ALPHA]:
         findings.add(
@@ -55,10 +55,10 @@ def _power(design: Design, questions: list[Question], n_fates: int, findings: Fi
         )
 
 
-def _fates(design: Design, segment: np.ndarray, outcome: np.ndarray, fates: list[str], findings: Findings) -> None:
+def _fates(design: Design, segment: np.ndarray, anchor_codes: np.ndarray, fates: list[str], findings: Findings) -> None:
     """Report fates that a condition lacks."""
     for code, fate in enumerate(fates):
-        anchors = outcome == code if outcome.max() >= 0 else segment == code + 1
+        anchors = anchor_codes == code if anchor_codes.max() >= 0 else segment == code + 1
         for place, name in enumerate(design.conditions):
             if not anchors[design.condition == place].any():
                 count = np.count_nonzero(segment[design.condition == place] == code + 1)
@@ -72,7 +72,7 @@ def _fates(design: Design, segment: np.ndarray, outcome: np.ndarray, fates: list
 
 
 def _graph(
-    design: Design, walk: Walk, segment: np.ndarray, outcome: np.ndarray, fates: list[str], findings: Findings
+    design: Design, walk: Walk, segment: np.ndarray, anchor_codes: np.ndarray, fates: list[str], findings: Findings
 ) -> None:
     """Notice graphs that were computed for each sample or condition, and refuse what would mislead."""
     codes = np.column_stack([design.condition, design.sample]).astype(float)
@@ -92,9 +92,11 @@ def _graph(
         )
     if across_samples:
         return
-    for code, fate in enumerate(fates if outcome.max() >= 0 else []):
+    for code, fate in enumerate(fates if anchor_codes.max() >= 0 else []):
         rows = np.arange(len(design.samples))
-        lacking = np.isin(rows, design.sample[segment == code + 1]) & ~np.isin(rows, design.sample[outcome == code])
+        lacking = np.isin(rows, design.sample[segment == code + 1]) & ~np.isin(
+            rows, design.sample[anchor_codes == code]
+        )
         if lacking.any():
             raise Refusal(
                 "anchors_not_shared",

@@ -14,13 +14,12 @@ from sccs_ext._data.findings import Findings, Level, listed
 if TYPE_CHECKING:
     from sccs_ext._core.markov.solver.absorption import Solution
     from sccs_ext._data.inputs.furcation import Furcation
-    from sccs_ext._data.setup import Setup
+    from sccs_ext._data.inputs.problem import Setup
 
 SMALL_GROUP = 10
 ANCHOR_DRAIN = 0.25
 LOW_COVERAGE = 0.5
 _ANCHOR_FLUX = 0.05  # of the ordering's range
-_ROW_SLACK = 1e-5
 
 
 def group_sizes(furcation: Furcation, findings: Findings) -> None:
@@ -38,16 +37,9 @@ def group_sizes(furcation: Furcation, findings: Findings) -> None:
             )
 
 
-def row_totals(setup: Setup) -> tuple[int, int]:
-    """How many rows of a transition matrix had to be normalised, and how many cells have no way out."""
-    total = setup.walk.total
-    rescaled = 0 if setup.source.graph.cosines else np.count_nonzero((total > 0) & (np.abs(total - 1) > _ROW_SLACK))
-    return int(rescaled), int(np.count_nonzero((setup.walk.leave == 0) & (setup.outcome[setup.walk.order] < 0)))
-
-
 def rows(setup: Setup, findings: Findings) -> None:
     """Report what was done to rows that were not probabilities."""
-    rescaled, empty = row_totals(setup)
+    rescaled, empty = setup.row_totals()
     if rescaled:
         findings.add(
             "rows_normalised",
@@ -68,8 +60,9 @@ def flux(setup: Setup, findings: Findings) -> None:
     """Compare the direction of the velocity with that of the ordering."""
     for code, name in enumerate(setup.furcation.names):
         # Nothing lies later than an anchor, so its flux says nothing about its branch.
-        sof = setup.sof[(setup.furcation.segment == code) & (setup.outcome < 0)]
-        forward, backward = np.count_nonzero(sof > 0), np.count_nonzero(sof < 0)
+        sof = setup.sof[(setup.furcation.segment == code) & (setup.anchor_codes < 0)]
+        forward = np.count_nonzero(sof > 0)
+        backward = np.count_nonzero(sof < 0)
         if not forward + backward:
             continue
         figures = f"{backward / (forward + backward):.0%} of its moving cells go down the ordering"
@@ -110,13 +103,18 @@ def coverage(setup: Setup, findings: Findings) -> None:
 
 def anchors(setup: Setup, findings: Findings) -> pd.DataFrame:
     """Measure where one step from each outcome's anchors lands, and report those that are no good end points."""
-    segment, outcome, n_fates = setup.furcation.segment, setup.outcome, len(setup.furcation.fates)
-    group = np.where(outcome >= 0, outcome + 1, segment)
-    landed = setup.walk.step(group[:, None] == np.arange(len(setup.outcomes) + 1), outcome >= 0)
-    extent, table, before = np.ptp(setup.scaled[segment >= 0]), [], len(findings.rows)
-    for code, name in enumerate(setup.outcomes):
-        cells = outcome == code
-        mass, sof = landed[outcome[outcome >= 0] == code].mean(axis=0), float(defined_mean(setup.sof[cells]))
+    segment = setup.furcation.segment
+    anchor_codes = setup.anchor_codes
+    n_fates = len(setup.furcation.fates)
+    group = np.where(anchor_codes >= 0, anchor_codes + 1, segment)
+    landed = setup.walk.step(group[:, None] == np.arange(len(setup.outcome_names) + 1), anchor_codes >= 0)
+    extent = np.ptp(setup.scaled[segment >= 0])
+    table = []
+    before = len(findings.rows)
+    for code, name in enumerate(setup.outcome_names):
+        cells = anchor_codes == code
+        mass = landed[anchor_codes[anchor_codes >= 0] == code].mean(axis=0)
+        sof = float(defined_mean(setup.sof[cells]))
         others = np.where(np.arange(len(mass) - 1) == code, 0, mass[1:])
         size = np.count_nonzero(segment == code + 1 if code < n_fates else cells)
         row = {
@@ -143,7 +141,7 @@ def anchors(setup: Setup, findings: Findings) -> pd.DataFrame:
         if code >= n_fates:
             continue
         leaks = {
-            repr(setup.outcomes[others.argmax()]): others.max(),
+            repr(setup.outcome_names[others.argmax()]): others.max(),
             "the root": mass[0],
             "unselected cells": row["to_outside"],
         }
@@ -164,7 +162,9 @@ def anchors(setup: Setup, findings: Findings) -> pd.DataFrame:
             )
     result = pd.DataFrame(table)
     counts = result["n_anchors"][:n_fates]
-    summary = "Anchors: " + ", ".join(f"{n} {c:,}" for n, c in zip(setup.outcomes, result["n_anchors"], strict=True))
+    summary = "Anchors: " + ", ".join(
+        f"{n} {c:,}" for n, c in zip(setup.outcome_names, result["n_anchors"], strict=True)
+    )
     if counts.max() >= 3 * counts.min():
         advice = "Larger anchor sets catch more walks, so compare equal counts with `sccs.tl.sensitivity`."
         findings.add("anchors_unequal", "info", f"{summary}. {advice}")
@@ -175,13 +175,14 @@ def anchors(setup: Setup, findings: Findings) -> pd.DataFrame:
 
 def reach(setup: Setup, findings: Findings, solution: Solution | None = None) -> bool:
     """Report fates that no walk from the root can reach. Gives whether any outcome can be reached."""
-    root, outcome = setup.furcation.segment == 0, setup.outcome
+    root = setup.furcation.segment == 0
+    anchor_codes = setup.anchor_codes
     # A probability above its error bound proves a path, which spares the search.
-    reached = np.zeros(len(setup.outcomes), bool)
+    reached = np.zeros(len(setup.outcome_names), bool)
     if solution is not None:
         reached = (solution.probability[root] > solution.error_bound).any(axis=0)
     if not reached.all():
-        reached[outcome[reachable(setup.walk, root, outcome >= 0) & (outcome >= 0)]] = True
+        reached[anchor_codes[reachable(setup.walk, root, anchor_codes >= 0) & (anchor_codes >= 0)]] = True
     if cut_off := [name for name, found in zip(setup.furcation.fates, reached, strict=False) if not found]:
         findings.add(
             "fate_unreachable",
@@ -196,11 +197,12 @@ def reach(setup: Setup, findings: Findings, solution: Solution | None = None) ->
 
 def horizon(setup: Setup, findings: Findings, solution: Solution, used: float) -> float | None:
     """Say if most walks from the root stay unresolved. Gives a horizon that would do, if a longer one is needed."""
-    root, resolved = setup.furcation.segment == 0, 1 - solution.unresolved_probability
+    root = setup.furcation.segment == 0
+    resolved = 1 - solution.unresolved_probability
     if not falls_short(resolved[root]):
         return None
     now = resolved[root].mean()
-    longer, then = longer_horizon(setup.walk, setup.outcome >= 0, root, resolved, used)
+    longer, then = longer_horizon(setup.walk, setup.anchor_codes >= 0, root, resolved, used)
     figure = f"At horizon {used:,.12g}, {now:.0%} of the walks from the root reach an outcome"
     if longer > used and then > 0.01:
         findings.add(
@@ -220,8 +222,10 @@ def horizon(setup: Setup, findings: Findings, solution: Solution, used: float) -
 
 def leaning(setup: Setup, findings: Findings, cfa: np.ndarray) -> None:
     """Report undefined cells, and fates whose own cells mostly lean to another."""
-    segment, fates = setup.furcation.segment, setup.furcation.fates
-    defined, top = ~np.isnan(cfa[:, 0]), cfa.argmax(axis=1)
+    segment = setup.furcation.segment
+    fates = setup.furcation.fates
+    defined = ~np.isnan(cfa[:, 0])
+    top = cfa.argmax(axis=1)
     if lost := np.count_nonzero(~defined & (segment >= 0)):
         in_root = np.mean(~defined[segment == 0])
         level: Level = "warning" if in_root > 0.05 else "info"

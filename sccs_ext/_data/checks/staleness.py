@@ -7,10 +7,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy import sparse
 
-from sccs_ext._core.markov.graph import Graph
-from sccs_ext._core.markov.transition import self_cosines
-from sccs_ext._data.findings import Refusal
+from sccs_ext._core.markov.graph import Graph, self_cosines
 from sccs_ext._data.inputs.columns import numbers
+from sccs_ext._exceptions import Refusal
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -93,7 +92,8 @@ def ignores_labels(graph: Graph, labels: np.ndarray) -> str | None:
     same = np.bincount(edges.row, moves & (labels[target] == labels[rows[edges.row]]), len(rows))
     if np.count_nonzero(degree) < 50 or degree.mean() < 5 or degree.mean() > graph.n_states * 0.75:
         return None  # too small, too thin or too full for labels to say anything
-    seen, chance = same.sum() / degree.sum(), degree @ sizes[labels[rows]] / graph.n_states / degree.sum()
+    seen = same.sum() / degree.sum()
+    chance = degree @ sizes[labels[rows]] / graph.n_states / degree.sum()
     if seen - chance < 0.05 * (1 - chance):
         return f"{seen:.0%} of the edges join cells of one label, where chance gives {chance:.0%}"
     large = (degree >= 20) & (sizes[labels[rows]] >= 30)

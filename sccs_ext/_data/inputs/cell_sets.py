@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
-from sccs_ext._data.findings import Missing, Refusal, listed, suggestion
+from sccs_ext._data.findings import listed, suggestion
 from sccs_ext._data.inputs.columns import as_list, locate, per_cell, text
 from sccs_ext._data.inputs.furcation import Furcation
+from sccs_ext._exceptions import Missing, Refusal
 
 if TYPE_CHECKING:
     from anndata import AnnData
+
+# Labels, cell names or a Boolean mask; where a fit is at hand, also its fates, "root", "selected" or "all".
+Cells: TypeAlias = "str | int | Sequence[str | int | bool] | np.ndarray | pd.Series | pd.Index"
 
 
 def read_cells(adata: AnnData, spec: Any, labels: pd.Categorical, role: str) -> np.ndarray:
@@ -62,7 +66,8 @@ def read_given_anchors(
         raise Refusal("anchors_invalid", "`anchors` must map fates to their cells, as in `{'Beta': mask}`.")
     if competing is not None and not isinstance(competing, Mapping):
         competing = {label: label for label in as_list(competing)}
-    outcomes, sets = list(furcation.fates), []
+    outcomes = list(furcation.fates)
+    sets = []
     for name, spec in (anchors or {}).items():
         if (code := locate(name, furcation.fates)) is None:
             raise Missing("anchors_invalid", f"`anchors`: {name!r} is not a fate. {suggestion(name, furcation.fates)}")

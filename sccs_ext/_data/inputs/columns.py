@@ -5,16 +5,19 @@ from __future__ import annotations
 import unicodedata
 from collections.abc import Iterable, Sequence
 from numbers import Real
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
-from sccs_ext._data.findings import Missing, Refusal, listed, suggestion
+from sccs_ext._data.findings import listed, suggestion
+from sccs_ext._exceptions import Missing, Refusal
 
 if TYPE_CHECKING:
     from anndata import AnnData
 
+# The name of an `obs` column, one value for each cell, or a Series indexed by cell name.
+CellValues: TypeAlias = "str | Sequence[float] | np.ndarray | pd.Series"
 NO_LABEL = "(missing)"
 
 

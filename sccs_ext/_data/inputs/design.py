@@ -1,4 +1,4 @@
-"""The experiment's design: samples, conditions, blocks, and the questions that they can answer."""
+"""The experiment's design: samples, conditions, blocks, and the hypotheses that they can test."""
 
 from __future__ import annotations
 
@@ -10,9 +10,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from sccs_ext._core.conditions.permutation import Layout, lay_out
-from sccs_ext._data.findings import Findings, Missing, Refusal, listed, suggestion
+from sccs_ext._core.conditions.permutation import SampleLayout, lay_out
+from sccs_ext._data.checks.replicates import large_enough
+from sccs_ext._data.findings import Findings, listed, suggestion
 from sccs_ext._data.inputs.columns import as_list, combined, complete, locate, unlabelled
+from sccs_ext._exceptions import Missing, Refusal
 from sccs_ext._utils.arguments import check_choice, check_count, check_number
 
 if TYPE_CHECKING:
@@ -23,8 +25,8 @@ MAX_SAMPLES = 500
 MIN_CELLS = 10
 
 
-@dataclass(frozen=True)
-class Question:
+@dataclass(frozen=True, kw_only=True)
+class Hypothesis:
     """A contrast of the conditions, or the omnibus test if it has no weights."""
 
     test: str
@@ -34,7 +36,7 @@ class Question:
     later: str = ""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Design:
     """The `samples` that are compared, with each cell's `sample` and `condition` among them, or -1.
 
@@ -48,11 +50,11 @@ class Design:
     shared: np.ndarray
     kind: str
 
-    def layout(self, question: Question, usable: np.ndarray | None = None) -> Layout | None:
-        """The samples that bear on a question."""
+    def layout(self, hypothesis: Hypothesis, usable: np.ndarray | None = None) -> SampleLayout | None:
+        """The samples that bear on a hypothesis."""
         group = pd.Index(self.conditions).get_indexer(self.samples["condition"])
         block = None if self.kind == "independent" else pd.factorize(self.samples["block"])[0]
-        return lay_out(group, block, question.weights, np.ones(len(group), bool) if usable is None else usable)
+        return lay_out(group, block, hypothesis.weights, np.ones(len(group), bool) if usable is None else usable)
 
     def names(self, rows: np.ndarray) -> list[str]:
         """These samples' names, for a message."""
@@ -104,7 +106,8 @@ def read_design(
         )
     needed = group.codes >= 0
     if block == replicate:
-        paired, block = paired is not False, None
+        paired = paired is not False
+        block = None
     if paired and block is not None:
         raise Refusal("design_invalid", "With `paired=True` each replicate is its own block. Leave out `block`.")
     unit = combined(adata, [replicate], needed, "replicate")
@@ -138,15 +141,7 @@ def read_design(
             "as `replicate`, or as `block`.",
         )
 
-    kept = (samples["n_cells"] >= min_cells).to_numpy()
-    if not kept.all():
-        counts = [f"{name} ({n})" for name, n in zip(_names(samples[~kept]), samples["n_cells"][~kept], strict=True)]
-        findings.add(
-            "replicate_small",
-            "warning",
-            f"Left out, with fewer than {min_cells} cells in the population: {listed(counts)}. If a condition depletes "
-            "these cells, that is a result in itself. Lower `min_cells` to keep those that have any.",
-        )
+    kept = large_enough(_names(samples), samples["n_cells"].to_numpy(), min_cells, findings)
     sizes = samples["condition"][kept].value_counts().reindex(names, fill_value=0)
     if sizes.min() < 2:
         raise Refusal(
@@ -160,7 +155,12 @@ def read_design(
     samples = samples[kept].reset_index(drop=True)
     findings.add("design", "ok", f"Replicates, {kind}: " + ", ".join(f"{name} {n}" for name, n in sizes.items()) + ".")
     return Design(
-        names, samples.assign(block="") if kind == "independent" else samples, sample, group.codes, shared, kind
+        conditions=names,
+        samples=samples.assign(block="") if kind == "independent" else samples,
+        sample=sample,
+        condition=group.codes,
+        shared=shared,
+        kind=kind,
     )
 
 
@@ -170,14 +170,23 @@ def _find(name: Any, conditions: list[str]) -> str:
     return conditions[place]
 
 
-def read_questions(
+def read_hypotheses(
     design: Design, contrasts: Mapping[str, Mapping[Any, float]] | None, findings: Findings
-) -> list[Question]:
+) -> list[Hypothesis]:
     """The omnibus test if there are three conditions, all pairs, and the user's contrasts."""
-    names, unit = design.conditions, np.eye(len(design.conditions))
-    questions = [Question("omnibus", "omnibus", None)] if len(names) > 2 else []
+    names = design.conditions
+    unit = np.eye(len(design.conditions))
+    hypotheses = [Hypothesis(test="omnibus", name="omnibus", weights=None)] if len(names) > 2 else []
     for a, b in combinations(range(len(names)), 2):
-        questions.append(Question("pair", f"{names[b]} - {names[a]}", unit[b] - unit[a], names[a], names[b]))
+        hypotheses.append(
+            Hypothesis(
+                test="pair",
+                name=f"{names[b]} - {names[a]}",
+                weights=unit[b] - unit[a],
+                earlier=names[a],
+                later=names[b],
+            )
+        )
     if not isinstance(contrasts or {}, Mapping) or not all(isinstance(w, Mapping) for w in (contrasts or {}).values()):
         raise Refusal(
             "design_invalid", "`contrasts` must map names to weights, as in `{'drug': {'ctrl': -1, 'drug': 1}}`."
@@ -190,11 +199,11 @@ def read_questions(
             raise Refusal(
                 "design_invalid", f"The weights of {name!r} sum to {vector.sum():g}. Give some that sum to 0."
             )
-        if str(name) in [question.name for question in questions]:
+        if str(name) in [hypothesis.name for hypothesis in hypotheses]:
             raise Refusal("design_invalid", f"The contrast name {name!r} is taken. Choose another.")
-        questions.append(Question("planned", str(name), vector))
+        hypotheses.append(Hypothesis(test="planned", name=str(name), weights=vector))
 
-    layouts = {question.name: design.layout(question) for question in questions}
+    layouts = {hypothesis.name: design.layout(hypothesis) for hypothesis in hypotheses}
     if lost := [name for name, layout in layouts.items() if layout is None]:
         message = f"Too few blocks hold more than one condition to test {listed(lost)}. Blocks that coincide with "
         message += "conditions cannot be told from them; add samples that share a donor or batch."
@@ -207,4 +216,4 @@ def read_questions(
             f"No other condition shares a block with {listed(design.names(idle))}, so they add nothing to the tests."
         )
         findings.add("replicate_unmatched", "warning", message)
-    return questions
+    return hypotheses

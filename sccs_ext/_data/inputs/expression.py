@@ -10,7 +10,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from sccs_ext._data.findings import Findings, Missing, Refusal, suggestion
+from sccs_ext._data.findings import Findings, suggestion
+from sccs_ext._exceptions import Missing, Refusal
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
 _BLOCK_VALUES = 10_000_000
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Expression:
     """A cells-by-genes matrix, which may be on disk, with its gene names and where it came from."""
 
@@ -28,7 +29,8 @@ class Expression:
 
     def blocks(self, cells: np.ndarray, only: np.ndarray | None = None) -> Iterator[sparse.csc_matrix]:
         """The values in these cells and perhaps `only` some genes (masks), in blocks of genes, with no zeros stored."""
-        matrix, rows = self.matrix, np.flatnonzero(cells)
+        matrix = self.matrix
+        rows = np.flatnonzero(cells)
         size = matrix.nnz if sparse.issparse(matrix) else 2 * matrix.shape[1] * len(rows)
         step = max(int(matrix.shape[1] * _BLOCK_VALUES / max(size, 1)), 1)
         for start in range(0, matrix.shape[1], step):
@@ -89,17 +91,21 @@ def read_expression(adata: AnnData, layer: str | None, use_raw: bool | None) -> 
         if layer not in adata.layers:
             known = [name for name in adata.layers if name is not None]
             raise Missing("expression_missing", f"There is no layer {layer!r}. {suggestion(layer, known)}")
-        return Expression(adata.layers[layer], adata.var_names, f"layers[{layer!r}]")
-    if adata.raw is not None and use_raw is not False:
-        return Expression(adata.raw.X, adata.raw.var_names, "raw")
+        return Expression(matrix=adata.layers[layer], genes=adata.var_names, source=f"layers[{layer!r}]")
+    if _reads_raw(adata, layer, use_raw):
+        return Expression(matrix=adata.raw.X, genes=adata.raw.var_names, source="raw")
     if not adata.n_vars or adata.X is None:
         raise Missing("expression_missing", "This AnnData has no expression in `X`. Name a `layer`, or load it whole.")
-    return Expression(adata.X, adata.var_names, "X")
+    return Expression(matrix=adata.X, genes=adata.var_names, source="X")
 
 
 def gene_names(adata: AnnData, layer: str | None, use_raw: bool | None) -> pd.Index:
     """The genes that `read_expression` would offer."""
-    return adata.raw.var_names if adata.raw is not None and layer is None and use_raw is not False else adata.var_names
+    return adata.raw.var_names if _reads_raw(adata, layer, use_raw) else adata.var_names
+
+
+def _reads_raw(adata: AnnData, layer: str | None, use_raw: bool | None) -> bool:
+    return adata.raw is not None and layer is None and use_raw is not False
 
 
 def read_embedding(adata: AnnData, name: str, role: str, cells: np.ndarray | slice = slice(None)) -> np.ndarray:

@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from sccs_ext._data.findings import Missing, Refusal, listed, suggestion
+from sccs_ext._data.findings import listed, suggestion
 from sccs_ext._data.inputs.columns import as_list, categories, column, locate, numbers, text
 from sccs_ext._data.results.store import written_columns
+from sccs_ext._exceptions import Missing, Refusal
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -22,7 +23,7 @@ Fates = Sequence[Label] | Mapping[Any, Labels]
 _MAX_LABELS = 10_000  # a column with more is barcodes or measurements
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Furcation:
     """A root and its fates. `segment` is 0 for a root cell, 1 to K for the fates, and -1 for any other."""
 
@@ -72,7 +73,8 @@ def read_furcation(adata: AnnData, root: Labels, fates: Fates, groupby: str | No
 
 
 def _label_columns(adata: AnnData) -> dict[str, pd.Categorical]:
-    ours, found = written_columns(adata), {}
+    ours = written_columns(adata)
+    found = {}
     for name, values in adata.obs.items():
         if name in ours or not isinstance(name, str):
             continue
@@ -127,4 +129,4 @@ def _assign(
             f"{names[sizes.argmin()]!r} has no cells in obs[{groupby!r}]. Name labels with cells, or leave it out.",
         )
     members = [list(labels.categories[owner[:-1] == code]) for code in range(len(names))]
-    return Furcation(groupby, labels, names, members, segment)
+    return Furcation(groupby=groupby, labels=labels, names=names, members=members, segment=segment)

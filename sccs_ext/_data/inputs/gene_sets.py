@@ -11,8 +11,9 @@ from typing import TypeAlias
 
 import pandas as pd
 
-from sccs_ext._data.findings import Findings, Refusal, listed
+from sccs_ext._data.findings import Findings, listed
 from sccs_ext._data.inputs.columns import as_list
+from sccs_ext._exceptions import Refusal
 
 GeneSets: TypeAlias = str | PathLike[str] | Mapping[str, Iterable[str]] | pd.DataFrame
 _TABLE_COLUMNS = (("source", "target"), ("geneset", "genesymbol"))
@@ -77,7 +78,8 @@ def _from_gmt(path: Path, known: set[str]) -> dict[str, list[str]]:
                 f"Line {number} of {path.name} ({line[:40]!r}) is not a name, a description and genes, separated by "
                 "tabs. Mend or remove that line, or save the file as tab-separated text.",
             )
-        name, members = fields[0], [gene for gene in fields[2:] if gene]
+        name = fields[0]
+        members = [gene for gene in fields[2:] if gene]
         if set(sets.setdefault(name, members)) != set(members):
             raise Refusal("gene_sets_invalid", f"Line {number} of {path.name} defines {name!r} again. Rename one.")
         described_by_gene += fields[1].casefold() in known and fields[1] != name and fields[1].casefold() != "na"

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from sccs_ext._data.findings import Missing, Refusal, listed, suggestion
+from sccs_ext._data.findings import listed, suggestion
 from sccs_ext._data.inputs.columns import as_list, categories, column, locate, numbers, text, unlabelled
+from sccs_ext._exceptions import Missing, Refusal
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -24,7 +25,8 @@ def read_labels(
     labels = categories(values)
     present = list(labels[used].remove_unused_categories().categories)
     if known is None:
-        known, folded = present, pd.Index(present, dtype=object).str.strip().str.casefold()
+        known = present
+        folded = pd.Index(present, dtype=object).str.strip().str.casefold()
         if len(known) > _MAX_OUTCOMES or folded.has_duplicates:
             odd = [name for name, twice in zip(present, folded.duplicated(keep=False), strict=True) if twice] or present
             raise Refusal(
@@ -45,8 +47,10 @@ def read_durations(
     adata: AnnData, duration: str, outcome: str, censored: Any, fates: list[str] | None
 ) -> tuple[np.ndarray, np.ndarray, list[str]]:
     """The followed cells' durations and exits (-1 if censored), and the exits' names."""
-    time, exits = numbers(column(adata, duration, "duration"), "duration"), column(adata, outcome, "outcome")
-    followed, blank = ~np.isnan(time), unlabelled(exits)
+    time = numbers(column(adata, duration, "duration"), "duration")
+    exits = column(adata, outcome, "outcome")
+    followed = ~np.isnan(time)
+    blank = unlabelled(exits)
     if wrong := np.count_nonzero(np.isinf(time) | (time < 0)):
         raise Refusal(
             "duration_invalid",
@@ -55,7 +59,8 @@ def read_durations(
     if isinstance(censored, str) and censored in adata.obs and pd.api.types.is_bool_dtype(adata.obs[censored]):
         stopped = adata.obs[censored].fillna(False).to_numpy(dtype=bool)
     else:
-        marks, labels = as_list(censored), categories(exits)
+        marks = as_list(censored)
+        labels = categories(exits)
         stopped = np.isin(
             labels.codes, [place for mark in marks if (place := locate(mark, labels.categories)) is not None]
         )

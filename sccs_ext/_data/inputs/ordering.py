@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from sccs_ext._data.findings import Findings, Missing, Refusal, listed
+from sccs_ext._data.findings import Findings, listed
 from sccs_ext._data.inputs.columns import numbers, per_cell
 from sccs_ext._data.inputs.furcation import Furcation
+from sccs_ext._exceptions import Missing, Refusal
 from sccs_ext._utils import log
 
 if TYPE_CHECKING:
@@ -20,13 +21,13 @@ if TYPE_CHECKING:
 CANDIDATES = ("latent_time", "velocity_pseudotime", "dpt_pseudotime", "palantir_pseudotime")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Ordering:
     """An ordering that passed the checks. `early` holds the fates with anchors at or before the root's median."""
 
     name: str
     values: np.ndarray
-    outcome: np.ndarray
+    anchor_codes: np.ndarray
     early: list[str]
 
 
@@ -48,7 +49,7 @@ def read_ordering(
         findings.add("ordering", "ok", f"The ordering is {result.name}.")
     root = np.median(result.values[furcation.segment == 0])
     for name in result.early:
-        start = np.nanmin(result.values[result.outcome == furcation.fates.index(name)])
+        start = np.nanmin(result.values[result.anchor_codes == furcation.fates.index(name)])
         findings.add(
             "ordering_fate_early",
             "warning",
@@ -95,7 +96,8 @@ def _evaluate(
     adata: AnnData, ordering: Any, furcation: Furcation, anchors_for: Callable[[np.ndarray], np.ndarray]
 ) -> Ordering:
     name = ordering if isinstance(ordering, str) else "an array"
-    values, segment = _as_numbers(per_cell(adata, ordering, "ordering")), furcation.segment
+    values = _as_numbers(per_cell(adata, ordering, "ordering"))
+    segment = furcation.segment
     values = np.where(np.isfinite(values), values, np.nan)
     selected = values[segment >= 0]
     if missing := int(np.isnan(selected).sum()):
@@ -113,9 +115,9 @@ def _evaluate(
             f"The ordering ({name}) runs backwards: no fate has its median after the root's. "
             "Pass its negative, or check which population is the root.",
         )
-    outcome = anchors_for(values)
-    early = [fate for code, fate in enumerate(furcation.fates) if (values[outcome == code] <= root).any()]
-    return Ordering(name, values, outcome, early)
+    anchor_codes = anchors_for(values)
+    early = [fate for code, fate in enumerate(furcation.fates) if (values[anchor_codes == code] <= root).any()]
+    return Ordering(name=name, values=values, anchor_codes=anchor_codes, early=early)
 
 
 def _as_numbers(series: pd.Series) -> np.ndarray:

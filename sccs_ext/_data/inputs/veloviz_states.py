@@ -8,9 +8,10 @@ import numpy as np
 from scipy import sparse
 
 from sccs_ext._core.veloviz.projection import project
-from sccs_ext._data.findings import Findings, Missing, Refusal
+from sccs_ext._data.findings import Findings
 from sccs_ext._data.inputs.expression import dense, read_embedding, read_expression
-from sccs_ext._data.inputs.graph import read_graph
+from sccs_ext._data.inputs.graph import CosinesInUns, read_graph
+from sccs_ext._exceptions import Missing, Refusal
 from sccs_ext._utils.arguments import check_count, check_memory, check_number
 from sccs_ext._warnings import import_scvelo
 
@@ -28,7 +29,8 @@ def read_states(
         )
     if current is None or projected is None:
         raise Refusal("embedding_invalid", "`current` and `projected` must lie in one space. Name both, or neither.")
-    now, later = read_embedding(adata, current, "current"), read_embedding(adata, projected, "projected")
+    now = read_embedding(adata, current, "current")
+    later = read_embedding(adata, projected, "projected")
     if now.shape != later.shape:
         raise Refusal(
             "embedding_invalid",
@@ -42,7 +44,7 @@ def prepare_arrows(adata: AnnData, basis: str, vkey: str) -> None:
     """Have scVelo compute its arrows unscaled: its plots scale them by the largest coordinate, which a NaN spoils."""
     findings = Findings(lenient=True)
     source = findings.attempt("graph_invalid", read_graph, adata, None, vkey, None, findings)
-    if source is not None and source.slot == "uns" and vkey in adata.layers and not sparse.issparse(adata.layers[vkey]):
+    if isinstance(source, CosinesInUns) and vkey in adata.layers and not sparse.issparse(adata.layers[vkey]):
         import_scvelo().tl.velocity_embedding(adata, basis=basis, vkey=vkey, autoscale=False)
 
 
@@ -61,17 +63,16 @@ def _from_velocity(adata: AnnData, vkey: str, time_step: float, n_pcs: int) -> t
         )
     check_memory(f"A PCA of {genes.sum():,} genes", 24.0 * adata.n_obs * genes.sum(), "Name `current` and `projected`.")
     expression = read_expression(adata, "Ms" if "Ms" in adata.layers else None, False)
-    level, source = (
-        np.hstack([dense(block) for block in expression.blocks(np.ones(adata.n_obs, bool), genes)]),
-        expression.source,
-    )
+    level = np.hstack([dense(block) for block in expression.blocks(np.ones(adata.n_obs, bool), genes)])
+    source = expression.source
     if source == "X" and level.min() >= 0:
         # Rebuild what scVelo's velocity refers to: normalised counts, averaged over neighbours.
         if "log1p" in adata.uns:
             level = np.expm1(level * np.log(adata.uns["log1p"].get("base") or np.e))
         if "connectivities" in adata.obsp:
             near = (sparse.csr_matrix(adata.obsp["connectivities"]) + sparse.identity(adata.n_obs)).sign()
-            level, source = near @ level / near.getnnz(axis=1)[:, None], "X averaged over neighbours"
+            level = near @ level / near.getnnz(axis=1)[:, None]
+            source = "X averaged over neighbours"
     states = project(
         level.astype(np.float32, copy=False), dense(velocity[:, genes]).astype(np.float32, copy=False), time_step, n_pcs
     )

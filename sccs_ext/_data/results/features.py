@@ -8,18 +8,19 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from sccs_ext._data.findings import Missing, suggestion
+from sccs_ext._data.findings import suggestion
 from sccs_ext._data.inputs.columns import as_list, categories, column, numbers
 from sccs_ext._data.inputs.expression import gene_names, read_expression
 from sccs_ext._data.results.fit import Fit
 from sccs_ext._data.results.metrics import METRICS, Metric
 from sccs_ext._data.results.palette import STATUS_COLORS, label_colors
+from sccs_ext._exceptions import Missing
 
 if TYPE_CHECKING:
     from anndata import AnnData
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Feature:
     """Per-cell values with a title. Labels come with `colors`, and a metric with its entry in the table."""
 
@@ -36,13 +37,15 @@ def read_features(
 ) -> list[Feature]:
     """Look names up among a fit's results, then in `obs`, then among the genes. "cfa" stands for that of every fate."""
     fit, adata = (source, source.adata) if isinstance(source, Fit) else (None, source)
-    genes, results, features = gene_names(adata, layer, use_raw), fit.names if fit else [], []
+    genes = gene_names(adata, layer, use_raw)
+    results = fit.names if fit else []
+    features = []
     for name in as_list(names):
         name = fit.shown_name(name) if fit else name
         if name not in results and name in adata.obs:
             features.append(_from_obs(adata, name))
         elif name not in results and name in genes and not (fit and name in METRICS):
-            features.append(Feature(name, name, read_expression(adata, layer, use_raw).gene(name)))
+            features.append(Feature(name=name, title=name, values=read_expression(adata, layer, use_raw).gene(name)))
         elif fit and fit.find_metric(name):
             features += [metric_feature(fit, *measure) for measure in fit.measures(name)]
         elif fit and name in results:
@@ -70,22 +73,25 @@ def only_feature(features: list[Feature], name: str | None) -> Feature:
 
 def metric_feature(fit: Fit, metric: Metric, fate: str | None) -> Feature:
     """One metric, of one fate if it has any."""
-    return Feature(metric.column(fate), metric.label(fate), fit.measure(metric, fate), metric=metric, fate=fate)
+    return Feature(
+        name=metric.column(fate), title=metric.label(fate), values=fit.measure(metric, fate), metric=metric, fate=fate
+    )
 
 
 def _from_results(fit: Fit, name: str) -> Feature:
-    values, title = fit.column(name), name[0].upper() + name[1:].replace("_", " ")
+    values = fit.column(name)
+    title = name[0].upper() + name[1:].replace("_", " ")
     if not isinstance(values.dtype, pd.CategoricalDtype):
-        return Feature(name, name, fit.values(name))
+        return Feature(name=name, title=name, values=fit.values(name))
     labels = categories(values)
     known = STATUS_COLORS if name == "status" else label_colors(fit.adata, f"{fit.key}_{name}", labels) | fit.colors
-    return Feature(name, title, labels, {label: known[label] for label in labels.categories})
+    return Feature(name=name, title=title, values=labels, colors={label: known[label] for label in labels.categories})
 
 
 def _from_obs(adata: AnnData, name: str) -> Feature:
     values = column(adata, name, "color")
     if values.dtype.kind in "iuf":
         floats = numbers(values, name)
-        return Feature(name, name, np.where(np.isfinite(floats), floats, np.nan))
+        return Feature(name=name, title=name, values=np.where(np.isfinite(floats), floats, np.nan))
     labels = categories(values)
-    return Feature(name, name, labels, label_colors(adata, name, labels))
+    return Feature(name=name, title=name, values=labels, colors=label_colors(adata, name, labels))

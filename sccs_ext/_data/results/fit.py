@@ -11,14 +11,15 @@ import pandas as pd
 
 from sccs_ext._core.fate.scores import STATUSES
 from sccs_ext._core.markov.graph import Graph
-from sccs_ext._data.findings import Missing, Refusal, listed, suggestion
+from sccs_ext._data.findings import listed, suggestion
 from sccs_ext._data.inputs.cell_sets import read_cells
 from sccs_ext._data.inputs.columns import as_list, categories, locate
 from sccs_ext._data.inputs.graph import find_graph
 from sccs_ext._data.results.metrics import FUTURE, INSTANT, SHARE, Metric, metrics_of, parse_metric
-from sccs_ext._data.results.palette import label_colors
+from sccs_ext._data.results.palette import segment_colors
+from sccs_ext._data.results.provenance import cells_fingerprint
 from sccs_ext._data.results.store import plain, read_record, read_slot, read_table, records
-from sccs_ext._data.results.write_fit import cells_fingerprint
+from sccs_ext._exceptions import Missing, Refusal
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -28,12 +29,14 @@ class Fit:
     """The fit under `key`, for the cells that the AnnData has now."""
 
     def __init__(self, adata: AnnData, key: str, *, mode: str | None = None) -> None:
-        self.adata, self.key, self.record = adata, key, read_record(adata, key, (mode,) if mode else (FUTURE, INSTANT))
+        self.adata = adata
+        self.key = key
+        self.record = read_record(adata, key, (mode,) if mode else (FUTURE, INSTANT))
         self.mode = str(self.record["mode"])
         self.params = plain(self.record["params"])
         self.segments: list[str] = list(self.record["segments"]["segment"])
         self.fates = self.segments[1:]
-        self.outcomes: list[str] = [*self.fates, *self.params.get("competing", [])]
+        self.outcome_names: list[str] = [*self.fates, *self.params.get("competing", [])]
         self._places = {row.name: row for row in self.record["ledger"].itertuples() if row.name}
 
     @classmethod
@@ -74,15 +77,17 @@ class Fit:
         return pd.Categorical.from_codes(self.segment % (len(self.segments) + 1), [*self.segments, "(not selected)"])
 
     @cached_property
-    def outcome(self) -> np.ndarray:
+    def anchor_codes(self) -> np.ndarray:
         """The outcome that each cell anchors, or -1."""
-        return self.codes("anchor", self.outcomes) if self.mode == FUTURE else np.full(self.adata.n_obs, -1, np.int16)
+        return (
+            self.codes("anchor", self.outcome_names) if self.mode == FUTURE else np.full(self.adata.n_obs, -1, np.int16)
+        )
 
     @property
     def given(self) -> np.ndarray:
-        """`outcome`, for the anchors that the user chose."""
+        """`anchor_codes`, for the anchors that the user chose."""
         by_user = np.flatnonzero(self.record["anchors"]["chosen_by"] == "user")
-        return np.where(np.isin(self.outcome, by_user), self.outcome, -1)
+        return np.where(np.isin(self.anchor_codes, by_user), self.anchor_codes, -1)
 
     @property
     def star(self) -> np.ndarray:
@@ -105,11 +110,8 @@ class Fit:
         colors = dict(zip(self.segments, self.record["segments"]["color"], strict=True))
         groupby = self.params["groupby"]
         if f"{groupby}_colors" in self.adata.uns and groupby in self.adata.obs:
-            labels = categories(self.adata.obs[groupby])
-            own, size = label_colors(self.adata, groupby, labels), labels.value_counts()
-            for name, members in self.record["labels"].groupby("segment", sort=False)["label"]:
-                if present := [label for label in members if label in own]:
-                    colors[name] = own[max(present, key=size.get)]
+            members = self.record["labels"].groupby("segment", sort=False)["label"].agg(list).to_dict()
+            colors |= segment_colors(self.adata, groupby, categories(self.adata.obs[groupby]), members)
         return colors
 
     def metric(self, name: str) -> tuple[Metric, str | None]:

@@ -4,16 +4,18 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-FUTURE, INSTANT = "future_fate", "instantaneous"
+FUTURE = "future_fate"
+INSTANT = "instantaneous"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Metric:
     """A per-cell quantity. `limits` is None where it is signed, and so centred on zero."""
 
     key: str
     short: str
     title: str
+    reading: str
     modes: tuple[str, ...] = (FUTURE,)
     aliases: tuple[str, ...] = ()
     per_fate: bool = False
@@ -35,35 +37,96 @@ METRICS = {
     metric.key: metric
     for metric in (
         Metric(
-            "cfa",
-            "CFA",
-            "Conditional Fate Affinity",
+            key="cfa",
+            short="CFA",
+            title="Conditional Fate Affinity",
+            reading="Of the walks that reach a fate, the share that reach this one.",
             aliases=("future_fate_affinity", "conditional_fate_affinity"),
             per_fate=True,
         ),
-        Metric("probability", "Probability", "Discounted fate probability", per_fate=True),
-        Metric("dfr", "DFR", "Discounted Fate Reach", aliases=("future_fate_reach", "discounted_fate_reach")),
-        Metric("ffs", "FFS", "Future-Fate Specificity", aliases=("future_fate_specificity",)),
-        Metric("rc", "RC", "Resolved Commitment", aliases=("reach_supported_specificity", "resolved_commitment")),
         Metric(
-            "ufp",
-            "UFP",
-            "Unresolved Future Probability",
+            key="probability",
+            short="Probability",
+            title="Discounted fate probability",
+            reading="The share of all walks that reach this fate.",
+            per_fate=True,
+        ),
+        Metric(
+            key="dfr",
+            short="DFR",
+            title="Discounted Fate Reach",
+            reading="The share of walks that reach any fate within the horizon.",
+            aliases=("future_fate_reach", "discounted_fate_reach"),
+        ),
+        Metric(
+            key="ffs",
+            short="FFS",
+            title="Future-Fate Specificity",
+            reading="0 if all fates are equally likely, 1 if one is certain.",
+            aliases=("future_fate_specificity",),
+        ),
+        Metric(
+            key="rc",
+            short="RC",
+            title="Resolved Commitment",
+            reading="DFR times FFS: high only if the future is both resolved and specific.",
+            aliases=("reach_supported_specificity", "resolved_commitment"),
+        ),
+        Metric(
+            key="ufp",
+            short="UFP",
+            title="Unresolved Future Probability",
+            reading="The share of walks that reach neither a fate nor a competing outcome.",
             aliases=("unresolved_probability", "unresolved_future_probability"),
         ),
         Metric(
-            "sof",
-            "SOF",
-            "Signed Ordering Flux",
+            key="sof",
+            short="SOF",
+            title="Signed Ordering Flux",
+            reading="The expected move along the ordering in one step: positive is forward.",
             aliases=("signed_progression", "signed_ordering_flux"),
             limits=None,
             cmap="RdBu_r",
         ),
-        Metric("affinity", "Affinity", "Next-step affinity", (INSTANT,), per_fate=True),
-        Metric("strength", "Strength", "Next-step strength", (INSTANT,)),
-        Metric("specificity", "Specificity", "Next-step specificity", (INSTANT,)),
-        Metric("progression", "Progression", "Next-step progression", (INSTANT,), limits=None, cmap="RdBu_r"),
-        Metric("coverage", "Coverage", "Selected-path coverage", (FUTURE, INSTANT), ("selected_path_coverage",)),
+        Metric(
+            key="affinity",
+            short="Affinity",
+            title="Next-step affinity",
+            reading="How closely the next step points at this fate.",
+            modes=(INSTANT,),
+            per_fate=True,
+        ),
+        Metric(
+            key="strength",
+            short="Strength",
+            title="Next-step strength",
+            reading="How far the next step leaves the root's axis.",
+            modes=(INSTANT,),
+        ),
+        Metric(
+            key="specificity",
+            short="Specificity",
+            title="Next-step specificity",
+            reading="0 if it points between all fates, 1 if exactly at one.",
+            modes=(INSTANT,),
+        ),
+        Metric(
+            key="progression",
+            short="Progression",
+            title="Next-step progression",
+            reading="How far the next step goes along the root's axis.",
+            modes=(INSTANT,),
+            limits=None,
+            cmap="RdBu_r",
+        ),
+        Metric(
+            key="coverage",
+            short="Coverage",
+            title="Selected-path coverage",
+            reading="The share of one step that stays among root and fate cells.",
+            modes=(FUTURE, INSTANT),
+            aliases=("selected_path_coverage",),
+        ),
     )
 }
 

@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
-import numpy as np
 import pandas as pd
 
 if TYPE_CHECKING:
     from anndata import AnnData
 
-    from sccs_ext._data.inputs.furcation import Furcation
 
 GREY = "#cfcfcf"
-FORWARD, BACKWARD = "#c2452d", "#3b78c3"  # the ends of the scale for signed metrics
+FORWARD = "#c2452d"  # the ends of the scale for signed metrics
+BACKWARD = "#3b78c3"
 COMPETING_COLORS = ("#404040", "#6f675c", "#9c9485") * 33
 STATUS_COLORS = {"committed": "#1b7f79", "ambiguous": "#f2b134", "low_reach": "#8e6bbf", "unresolved": GREY}
 
@@ -38,8 +38,11 @@ def label_colors(adata: AnnData, name: str, labels: pd.Categorical) -> dict[str,
     return dict(zip(labels.categories, default_colors(len(labels.categories)), strict=True))
 
 
-def segment_colors(adata: AnnData, furcation: Furcation) -> list[str]:
-    """Colours of the root and the fates. One made of several labels takes that of the largest."""
-    colors, labels = label_colors(adata, furcation.groupby, furcation.labels), furcation.labels
-    size = dict(zip(labels.categories, np.bincount(labels.codes + 1, minlength=len(colors) + 1)[1:], strict=True))
-    return [colors[max(members, key=size.__getitem__)] for members in furcation.members]
+def segment_colors(
+    adata: AnnData, groupby: str, labels: pd.Categorical, members: Mapping[str, list[str]]
+) -> dict[str, str]:
+    """Colours of the segments whose `members` are among the labels. One of several labels takes the largest's."""
+    colors = label_colors(adata, groupby, labels)
+    sizes = labels.value_counts()
+    present = {name: [label for label in own if label in colors] for name, own in members.items()}
+    return {name: colors[max(own, key=sizes.get)] for name, own in present.items() if own}

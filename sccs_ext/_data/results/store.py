@@ -14,7 +14,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from sccs_ext._data.findings import Missing, Refusal, listed
+from sccs_ext._data.findings import listed
+from sccs_ext._exceptions import Missing, Refusal
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -28,7 +29,9 @@ _LEDGER = ["tool", "slot", "key", "field", "name"]
 
 def safe_names(names: Iterable[str]) -> list[str]:
     """Names that can be stored, and that differ even in lower case. Those that are fine stay as they are."""
-    names, taken, safe = list(names), set(), {}
+    names = list(names)
+    taken = set()
+    safe = {}
     for name in sorted(names, key=lambda name: bool(_UNSAFE.search(name))):
         stem = candidate = _UNSAFE.sub("-", name)[:60] if _UNSAFE.search(name) or len(name.encode()) > 180 else name
         count = 1
@@ -101,7 +104,7 @@ def destination(adata: AnnData, copy: bool) -> AnnData:
     return adata
 
 
-@dataclass
+@dataclass(kw_only=True)
 class Output:
     """What one run of a tool will write under `key`. Nothing changes until `commit`."""
 
@@ -130,7 +133,8 @@ class Output:
 
     def frame(self, stem: str, labels: list[str], values: np.ndarray, *, shown: bool = True) -> None:
         """Plan a labelled table in `obsm`; `get.cells` leaves it out unless it is `shown`."""
-        key, fields = f"{self.key}_{stem}", safe_names(labels)
+        key = f"{self.key}_{stem}"
+        fields = safe_names(labels)
         self.entries.append(("obsm", key, pd.DataFrame(values, columns=fields, copy=True)))
         for label, safe in zip(labels, fields, strict=True):
             self.ledger.append((self.tool, "obsm", key, safe, f"{stem}_{label}" if shown else ""))

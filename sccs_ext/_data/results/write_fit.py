@@ -3,9 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from functools import cache
-from hashlib import blake2b
-from importlib.metadata import version
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,30 +10,14 @@ import pandas as pd
 
 from sccs_ext._core.fate.scores import STATUSES
 from sccs_ext._core.fate.star import jittered
-from sccs_ext._data.checks import fit as fit_checks
+from sccs_ext._data.inputs.problem import Request, Setup
 from sccs_ext._data.results.palette import STATUS_COLORS, segment_colors
+from sccs_ext._data.results.provenance import cells_fingerprint, versions
 from sccs_ext._data.results.store import Output
-from sccs_ext._data.setup import Request, Setup
 from sccs_ext._utils.arguments import Seed
 
 if TYPE_CHECKING:
     from anndata import AnnData
-
-
-@cache
-def versions() -> dict[str, str]:
-    """Versions of the packages that a result depends on."""
-    return {
-        name: version(name) for name in ("sccs-ext", "scanpy", "scvelo", "anndata", "numpy", "scipy", "pandas", "numba")
-    }
-
-
-def cells_fingerprint(star: np.ndarray, score: np.ndarray) -> str:
-    """A hash of stored per-cell values. It changes if cells move or go, but not if they are renamed."""
-    digest = blake2b(digest_size=8)
-    for values in (star, score):
-        digest.update(np.ascontiguousarray(np.nan_to_num(values, nan=-9), dtype="<f4").data)
-    return digest.hexdigest()
 
 
 def plan_fit(
@@ -49,8 +30,11 @@ def plan_fit(
     rng: Seed,
 ) -> tuple[Output, dict[str, Any]]:
     """Plan the entries that every fit has, and start its record."""
-    furcation, source, output = setup.furcation, setup.source, Output(key)
-    colors = segment_colors(adata, furcation)
+    furcation = setup.furcation
+    source = setup.source
+    output = Output(key=key)
+    labels_of = dict(zip(furcation.names, furcation.members, strict=True))
+    colors = list(segment_colors(adata, furcation.groupby, furcation.labels, labels_of).values())
     output.column("coverage", setup.coverage)
     output.column("ordering", setup.ordering.values)
     labelled(output, "segment", furcation.segment, furcation.names, colors)
@@ -65,7 +49,7 @@ def plan_fit(
     if not source.key or transition == f"{key}_graph":
         transition = f"{key}_graph"  # later tools need the matrix again
         output.put("obsp", transition, source.graph.edges.matrix)
-    rescaled, empty = fit_checks.row_totals(setup)
+    rescaled, empty = setup.row_totals()
     members = [
         (name, label) for name, labels in zip(furcation.names, furcation.members, strict=True) for label in labels
     ]

@@ -29,7 +29,8 @@ def exact(samples, statistic, **options):
 
 @given(seeds, st.integers(2, 5), st.integers(2, 6))
 def test_two_groups_against_scipy(seed, m, n):
-    values, design = np.random.default_rng(seed).normal(size=m + n), layout([0] * m + [1] * n)
+    values = np.random.default_rng(seed).normal(size=m + n)
+    design = layout([0] * m + [1] * n)
     welch = lambda a, b, axis: np.abs(stats.ttest_ind(a, b, axis=axis, equal_var=False).statistic)  # noqa: E731
     assert run(design, values)["pvalue"] == pytest.approx([exact((values[m:], values[:m]), welch)])
     assert bounds(design, values) == pytest.approx(
@@ -39,7 +40,8 @@ def test_two_groups_against_scipy(seed, m, n):
 
 @given(seeds, st.integers(2, 8))
 def test_pairs_against_scipy(seed, n):
-    values, design = np.random.default_rng(seed).normal(size=2 * n), layout([0] * n + [1] * n, [*range(n)] * 2)
+    values = np.random.default_rng(seed).normal(size=2 * n)
+    design = layout([0] * n + [1] * n, [*range(n)] * 2)
     expected = exact(
         (values[n:], values[:n]), lambda a, b, axis: np.abs((a - b).mean(axis)), permutation_type="samples"
     )
@@ -49,7 +51,8 @@ def test_pairs_against_scipy(seed, n):
 
 def test_omnibus_against_scipy():
     values = np.random.default_rng(0).normal(size=(3, 3)) + [[0], [1], [1]]
-    group, anova = np.repeat([0, 1, 2], 3), lambda *samples, axis: stats.f_oneway(*samples, axis=axis).statistic
+    group = np.repeat([0, 1, 2], 3)
+    anova = lambda *samples, axis: stats.f_oneway(*samples, axis=axis).statistic  # noqa: E731
     assert run(layout(group, weights=None), values.ravel())["pvalue"] == pytest.approx([exact(values, anova)])
     spread = lambda *samples, axis: np.var([s.mean(axis) for s in samples], axis=0)  # noqa: E731
     blocked = run(layout(group, [0, 1, 2] * 3, None), values.ravel())
@@ -57,8 +60,10 @@ def test_omnibus_against_scipy():
 
 
 def test_unbalanced_blocks_against_least_squares():
-    group, block = np.array([0, 0, 1, 2, 0, 1, 1, 1, 2, 2, 0]), np.array([0, 0, 0, 0, 1, 1, 1, 2, 2, 2, 3])
-    values, weights = np.random.default_rng(0).normal(size=11), np.array([-1, 0.5, 0.5])
+    group = np.array([0, 0, 1, 2, 0, 1, 1, 1, 2, 2, 0])
+    block = np.array([0, 0, 0, 0, 1, 1, 1, 2, 2, 2, 3])
+    values = np.random.default_rng(0).normal(size=11)
+    weights = np.array([-1, 0.5, 0.5])
     design = layout(group, block, weights)
     assert list(design.rows) == list(range(10))  # the last block has one condition
     x = np.hstack([np.eye(3)[group][:, 1:], np.eye(4)[block]])
@@ -84,7 +89,8 @@ def test_smallest_p(group, block, weights, floor):
 
 
 def test_random_permutations_are_near_the_t_test_and_never_zero():
-    values, design = np.random.default_rng(1).normal(size=40), layout([0] * 20 + [1] * 20)
+    values = np.random.default_rng(1).normal(size=40)
+    design = layout([0] * 20 + [1] * 20)
     result = run(design, values, 9999)
     assert not result["exact"] and result["pvalue"] == pytest.approx(
         [stats.ttest_ind(values[:20], values[20:]).pvalue], abs=0.02
@@ -101,8 +107,10 @@ def test_designs_without_an_answer():
 
 @pytest.mark.parametrize("block", [None, [0, 1, 2, 3] * 2])
 def test_bootstrap_adds_the_cells_variance_to_the_replicates(block):
-    rng, design = np.random.default_rng(0), layout([0] * 4 + [1] * 4, block)
-    values, cells = rng.normal(size=(8, 1)), rng.normal(0, 10, (8, 100, 1))
+    rng = np.random.default_rng(0)
+    design = layout([0] * 4 + [1] * 4, block)
+    values = rng.normal(size=(8, 1))
+    cells = rng.normal(0, 10, (8, 100, 1))
     shifts = np.array([cell_shifts(part, rng) for part in cells])
     expected = np.sqrt(estimate(design, values)[1] ** 2 + cells.var(axis=1).mean() / 100 * 2 / 4)
     assert bootstrap_error(design, values, shifts, rng) == pytest.approx(expected, rel=0.07)

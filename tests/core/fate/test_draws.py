@@ -10,7 +10,8 @@ from sccs_ext._core.fate.draws import Tails
 def test_tails_give_numpys_quantiles(seed, n_draws, confidence):
     rng = np.random.default_rng(seed)
     draws = np.where(rng.random((n_draws, 9)) < 0.2, np.nan, rng.random((n_draws, 9)).round(2))
-    draws[:2], draws[1:, 0] = 0.5, np.nan
+    draws[:2] = 0.5
+    draws[1:, 0] = np.nan
     tails = Tails(9, n_draws, confidence)
     for draw in draws:
         tails.add(draw)

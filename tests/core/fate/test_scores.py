@@ -10,7 +10,7 @@ from sccs_ext._core.markov.solver.absorption import Solution
 
 
 def scores(rows, n_fates, min_reach=1e-6):
-    return fate_scores(Solution(np.array(rows), 1e-12, 0, ""), n_fates, min_reach)
+    return fate_scores(Solution(probability=np.array(rows), error_bound=1e-12, passes=0, method=""), n_fates, min_reach)
 
 
 def test_worked_specificity():

@@ -12,18 +12,22 @@ from sccs_ext._core.statistics.multiple_testing import benjamini_hochberg, holm
 def test_equals_ranking_and_regressing_densely(seed, n, density):
     rng = np.random.default_rng(seed)
     genes = rng.integers(-2, 6, (n, 5)) * (rng.random((n, 5)) < density) * 1.0
-    genes[0], genes[1] = 7, 0
-    scores, numeric, group = rng.random((n, 2)), rng.integers(9, size=(n, 2)), np.eye(3)[np.arange(n) % 3]
+    genes[0] = 7
+    genes[1] = 0
+    scores = rng.random((n, 2))
+    numeric = rng.integers(9, size=(n, 2))
+    group = np.eye(3)[np.arange(n) % 3]
     design = np.column_stack([stats.rankdata(numeric, axis=0), group])
     ranks = stats.rankdata(np.hstack([genes, scores]), axis=0)
     expected = np.corrcoef((ranks - design @ np.linalg.lstsq(design, ranks)[0]).T)[:5, 5:]
     model = build_model(scores, numeric, group)
     assert partial_spearman(sparse.csc_matrix(genes), model) == pytest.approx(expected, abs=1e-9)
-    assert model.freedom == n - 5 - 1
+    assert model.df == n - 5 - 1
 
 
 def test_p_values_and_intervals():
-    rng, none = np.random.default_rng(0), np.empty((80, 0))
+    rng = np.random.default_rng(0)
+    none = np.empty((80, 0))
     score = rng.normal(size=(80, 1))
     genes = 0.5 * score + np.sqrt(0.75) * rng.normal(size=(80, 3))
     model = build_model(score, none, none)
@@ -35,7 +39,8 @@ def test_p_values_and_intervals():
 
 
 def test_a_perfect_match_of_five_is_not_infinitely_significant():
-    values, none = np.arange(1.0, 6)[:, None], np.empty((5, 0))
+    values = np.arange(1.0, 6)[:, None]
+    none = np.empty((5, 0))
     assert infer(np.ones(1), build_model(values, none, none), 0.95)["pvalue"] == pytest.approx([2 / 120])
 
 

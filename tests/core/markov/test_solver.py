@@ -69,25 +69,29 @@ def test_long_chain_in_random_order(horizon):
 def test_slow_diffusion(horizon):
     n = 20_000
     result = run(sparse.diags([np.ones(n - 1)] * 2, [-1, 1]), ends(n), horizon)
-    rate, left = 2 * np.arcsinh(np.sqrt(0.5 / horizon)), n - 1 - np.arange(n)
+    rate = 2 * np.arcsinh(np.sqrt(0.5 / horizon))
+    left = n - 1 - np.arange(n)
     expected = np.exp(-rate * left) * np.expm1(-2 * rate * np.arange(n)) / np.expm1(-2 * rate * (n - 1))
     assert np.abs(result.probability[:, 1] - expected).max() <= result.error_bound <= max(1e-10, 1e-14 * horizon)
 
 
 def awkward(kind):
-    rng, n = np.random.default_rng(1), 900
+    rng = np.random.default_rng(1)
+    n = 900
     matrix = np.zeros((n, n))
     free = np.arange(1, n - 1)
     if kind == "ring":
         matrix[free, np.roll(free, -1)] = 1
-        matrix[5, 0], matrix[400, -1] = 1e-3, 2e-3
+        matrix[5, 0] = 1e-3
+        matrix[400, -1] = 2e-3
     elif kind == "sticky":
         matrix = rng.random((n, n)) * (rng.random((n, n)) < 0.01) + np.diag(10.0 ** rng.integers(0, 13, n))
     elif kind == "ring of clusters":
         block = np.arange(n) // 10
         matrix = rng.random((n, n)) * ((block[:, None] + 1) % 90 == block)
     elif kind == "against the flow":
-        matrix[free, free - 1], matrix[free, free + 1] = np.where(free < n / 2, 0.45, 0.55), 0.5
+        matrix[free, free - 1] = np.where(free < n / 2, 0.45, 0.55)
+        matrix[free, free + 1] = 0.5
     elif kind == "grid":
         line = sparse.diags([np.ones(29)] * 2, [-1, 1])
         matrix = sparse.kronsum(line, line).toarray()
@@ -99,7 +103,7 @@ def awkward(kind):
 @pytest.mark.parametrize("kind", ["ring", "sticky", "ring of clusters", "against the flow", "grid"])
 def test_awkward_graphs(kind, horizon, with_lu, monkeypatch):
     if not with_lu:
-        monkeypatch.setattr(solver, "solve_if_thin", lambda *_: None)
+        monkeypatch.setattr(absorption, "solve_if_thin", lambda *_: None)
     matrix = awkward(kind)
     result = run(matrix, ends(len(matrix)), horizon)
     error = np.abs(result.probability - dense_solve(matrix, ends(len(matrix)), horizon)).max()
@@ -112,25 +116,26 @@ def test_plain_sweeps_converge_when_the_accelerator_fails(monkeypatch):
         x[:] = np.nan
         yield np.inf
 
-    monkeypatch.setattr(solver, "bicgstab", broken)
-    monkeypatch.setattr(solver, "solve_if_thin", lambda *_: None)
+    monkeypatch.setattr(absorption, "bicgstab", broken)
+    monkeypatch.setattr(absorption, "solve_if_thin", lambda *_: None)
     matrix = awkward("grid")
     assert run(matrix, ends(900), 64).probability == pytest.approx(dense_solve(matrix, ends(900), 64), abs=1e-10)
 
 
 def test_gives_no_unconverged_answer(monkeypatch):
-    monkeypatch.setattr(solver, "solve_if_thin", lambda *_: None)
+    monkeypatch.setattr(absorption, "solve_if_thin", lambda *_: None)
     walk = transition.build_walk(weight_graph(awkward("grid")))
-    with pytest.raises(absorption.NotConverged, match="effective_horizon"):
+    with pytest.raises(sccs.NotConverged, match="effective_horizon"):
         absorption.solve(walk, ends(900), 2, 1e6, max_passes=0)
 
 
 def test_threads_agree_with_scipy_and_with_each_other(monkeypatch):
-    monkeypatch.setattr("sccs_ext._core.markov.walk._SLAB_EDGES", 1000)
+    monkeypatch.setattr("sccs_ext._core.markov.walk._SWEEP_BLOCK_EDGES", 1000)
     monkeypatch.setattr("sccs_ext._core.markov.walk.thread_count", lambda: 5)
-    matrix, outcome = awkward("grid"), ends(900)
+    matrix = awkward("grid")
+    outcome = ends(900)
     walk = transition.build_walk(weight_graph(matrix), outcome >= 0)
-    assert len(walk.slabs) == 4
+    assert len(walk.sweep_blocks) == 4
     threaded = absorption.solve(walk, outcome, 2, 64).probability
     steps = sparse.csr_matrix(matrix * ((outcome < 0) / matrix.sum(axis=1))[:, None])
     assert threaded == pytest.approx(
@@ -141,7 +146,8 @@ def test_threads_agree_with_scipy_and_with_each_other(monkeypatch):
 
 
 def test_reweighted_walk():
-    matrix, weight = awkward("sticky"), np.random.default_rng(0).exponential(size=900)
+    matrix = awkward("sticky")
+    weight = np.random.default_rng(0).exponential(size=900)
     walk = transition.build_walk(weight_graph(matrix), ends(900) >= 0).reweighted(weight)
     expected = dense_solve(matrix * weight, ends(900), 64)
     assert absorption.solve(walk, ends(900), 2, 64).probability == pytest.approx(expected, abs=1e-10)

@@ -32,7 +32,7 @@ def test_equals_the_r_package(case):
     edges = np.load(shared(f"reference/veloviz/edges_{case}.npz"))
     cycle = np.load(shared(f"reference/veloviz/cycle_{edges['dataset']}.npz"))
     options = {name: float(edges[name]) for name in ("distance_weight", "distance_threshold", "similarity_threshold")}
-    settings = Settings(int(edges["k"]), str(edges["distance_metric"]).lower(), **options)
+    settings = Settings(n_neighbors=int(edges["k"]), distance_metric=str(edges["distance_metric"]).lower(), **options)
     graph = veloviz_graph(cycle["observed"], cycle["projected"], settings, None)[0]
     expected = sparse.csr_matrix((edges["weight"], (edges["source"], edges["target"])), graph.shape)
     assert ((graph > 0) != (expected > 0)).nnz == 0 and abs(graph - expected).max() < 1e-6
@@ -41,13 +41,15 @@ def test_equals_the_r_package(case):
 
 def by_definition(x, p, s):
     n = len(x)
-    step, velocity = x[None] - x[:, None], (p - x)[:, None]
+    step = x[None] - x[:, None]
+    velocity = (p - x)[:, None]
     if s.similarity_metric == "pearson":
         step, velocity = (v - v.mean(axis=2, keepdims=True) for v in (step, velocity))
     with np.errstate(all="ignore"):
         cosine = (step * velocity).sum(axis=2) / np.linalg.norm(step, axis=2) / np.linalg.norm(velocity, axis=2)
     distance = cdist(p, x, {"l1": "cityblock", "l2": "euclidean"}[s.distance_metric])
-    composite, keep = -cosine / (1 + s.distance_weight * distance), np.zeros((n, n), bool)
+    composite = -cosine / (1 + s.distance_weight * distance)
+    keep = np.zeros((n, n), bool)
     np.put_along_axis(keep, np.argsort(composite, axis=1, kind="stable")[:, : s.n_neighbors], True, axis=1)
     cuts = np.r_[-1, np.sort(distance[~np.eye(n, dtype=bool)]), np.full(n, np.inf)]
     keep &= (cosine >= s.similarity_threshold) & (distance <= cuts[math.ceil(s.distance_threshold * n * n)])
@@ -61,12 +63,12 @@ def by_definition(x, p, s):
     st.integers(3, 9),
     st.builds(
         Settings,
-        st.integers(1, 45),
-        st.sampled_from(["l1", "l2"]),
-        st.sampled_from(["cosine", "pearson"]),
-        st.sampled_from([0, 1, 7]),
-        st.sampled_from([0, 1 / 64, 0.125, 0.5, 1]),
-        st.sampled_from([-1, 0, 0.5]),
+        n_neighbors=st.integers(1, 45),
+        distance_metric=st.sampled_from(["l1", "l2"]),
+        similarity_metric=st.sampled_from(["cosine", "pearson"]),
+        distance_weight=st.sampled_from([0, 1, 7]),
+        distance_threshold=st.sampled_from([0, 1 / 64, 0.125, 0.5, 1]),
+        similarity_threshold=st.sampled_from([-1, 0, 0.5]),
     ),
 )
 def test_equals_the_dense_definition(seed, n, dims, settings):

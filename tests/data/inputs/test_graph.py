@@ -65,7 +65,8 @@ def test_batch_balanced_neighbours(pancreas, witness):
     from scipy.spatial import KDTree
 
     # As BBKNN does it: three neighbours from each batch, even one that lacks the cell's type.
-    x, batch = pancreas.obsm["X_pca"], np.where(pancreas.obs["latent_time"] < 0.3, 0, 1 + np.arange(pancreas.n_obs) % 2)
+    x = pancreas.obsm["X_pca"]
+    batch = np.where(pancreas.obs["latent_time"] < 0.3, 0, 1 + np.arange(pancreas.n_obs) % 2)
     near = np.hstack([np.flatnonzero(batch == b)[KDTree(x[batch == b]).query(x, 3)[1]] for b in range(3)])
     pancreas.obsp["distances"] = sparse.csr_matrix((np.ones(near.size), near.ravel(), np.arange(len(x) + 1) * 9))
     assert sccs.pp.preflight(strip(pancreas, witness), **PANCREAS).ok
@@ -77,7 +78,8 @@ def test_concatenated(sim, refused):
 
 def wide(matrix):
     matrix = sparse.csr_array(matrix)
-    matrix.indices, matrix.indptr = matrix.indices.astype(np.int64), matrix.indptr.astype(np.int64)
+    matrix.indices = matrix.indices.astype(np.int64)
+    matrix.indptr = matrix.indptr.astype(np.int64)
     return matrix
 
 
@@ -158,7 +160,8 @@ def test_cells_that_reach_nothing_are_left_out_and_counted(sim):
     matrix[lost] = 0
     matrix[lost[10:], np.roll(lost[10:], 1)] = 1
     sccs.tl.future_fate(sim, **SIMULATED, transition=matrix)
-    cells, root = sccs.get.cells(sim), sccs.get.summary(sim).query("segment == 'root'")
+    cells = sccs.get.cells(sim)
+    root = sccs.get.summary(sim).query("segment == 'root'")
     assert (cells["dfr"].iloc[lost] == 0).all() and cells[["cfa_A", "ffs"]].iloc[lost].isna().all(axis=None)
     assert (cells["status"].iloc[lost] == "unresolved").all()
     assert list(root["n_undefined"]) == [30] * 3 and root["cfa"].sum() == pytest.approx(1)

@@ -43,7 +43,8 @@ def test_unused_categories(sim, normal, refused):
 
 
 def test_columns_that_disagree(sim, normal, refused):
-    sim.obs["same"], sim.obs["lists"] = sim.obs["clusters"].astype(str), [["A"]] * 900
+    sim.obs["same"] = sim.obs["clusters"].astype(str)
+    sim.obs["lists"] = [["A"]] * 900
     normal(sim)
     del sim.obs["lists"]
     sim.obs["other"] = np.roll(sim.obs["same"].to_numpy(), 1)

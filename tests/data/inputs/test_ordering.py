@@ -23,7 +23,8 @@ def test_wrong_for_some_fates(refused):
 def test_the_first_sound_candidate_is_chosen(sim, normal, refused):
     time = sim.obs.pop("latent_time")
     refused(sim, "ordering_missing", "latent_time")
-    sim.obs["latent_time"], sim.obs["velocity_pseudotime"] = time.where(sim.obs["clusters"] != "B", 0), np.inf
+    sim.obs["latent_time"] = time.where(sim.obs["clusters"] != "B", 0)
+    sim.obs["velocity_pseudotime"] = np.inf
     sim.obs["palantir_pseudotime"] = time
     normal(sim)
     assert sccs.get.provenance(sim)["params"]["ordering"] == "palantir_pseudotime"

@@ -7,16 +7,18 @@ Whatever produced the answer, one more sweep proves it.
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import islice
 
 import numpy as np
 
-from sccs_ext._core.markov.simd import LANES
+from sccs_ext._core.markov.simd import VECTOR_WIDTH
 from sccs_ext._core.markov.solver.bicgstab import bicgstab
 from sccs_ext._core.markov.solver.sparse_lu import solve_if_thin
-from sccs_ext._core.markov.solver.sweeps import System, row_sums
+from sccs_ext._core.markov.solver.sweeps import Proof, System, row_sums
 from sccs_ext._core.markov.walk import Walk
+from sccs_ext._exceptions import NotConverged
 from sccs_ext._utils.arguments import check_memory, check_number
 from sccs_ext._utils.progress import progress
 
@@ -26,11 +28,7 @@ MAX_OUTCOMES = 100
 _FIRST_ROUND = 150
 
 
-class NotConverged(RuntimeError):
-    """The solver gave up; it has no answer to offer."""
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Solution:
     """Discounted probabilities of reaching each outcome.
 
@@ -67,7 +65,7 @@ def check_horizon(horizon: float) -> float:
 
 def check_size(n_states: int, n_edges: int, n_outcomes: int) -> None:
     """Refuse a problem that is too large, before anything is allocated."""
-    size = 12 * n_edges + 150 * n_states * (n_outcomes + LANES)
+    size = 12 * n_edges + 150 * n_states * (n_outcomes + VECTOR_WIDTH)
     if n_outcomes > MAX_OUTCOMES:
         raise ValueError(
             f"There are {n_outcomes:,} outcomes (about {size / 1e9:.2g} GB to solve), and the limit is {MAX_OUTCOMES}. "
@@ -78,7 +76,7 @@ def check_size(n_states: int, n_edges: int, n_outcomes: int) -> None:
 
 def solve(
     walk: Walk,
-    outcome: np.ndarray,
+    anchor_codes: np.ndarray,
     n_outcomes: int,
     horizon: float,
     *,
@@ -86,50 +84,79 @@ def solve(
     guess: np.ndarray | None = None,
     max_passes: int = 200_000,
 ) -> Solution:
-    """Solve for all outcomes at once. `outcome` is the column that each state anchors, or -1."""
-    system = System(walk, outcome, n_outcomes, horizon)
-    x = system.fixed.copy()
+    """Solve for all outcomes at once. `anchor_codes` is the column that each state anchors, or -1."""
+    system = System(walk, anchor_codes, n_outcomes, horizon)
+    start = system.fixed.copy()
     if guess is not None:
-        x = np.where(system.gain[:, None] > 0, walk.arrange(guess), x)
-    method, length = "Gauss-Seidel BiCGSTAB", _FIRST_ROUND
+        start = np.where(system.gain[:, None] > 0, walk.arrange(guess), start)
     digits = -math.log10(tolerance)
     with progress("Solving", total=digits, bar_format="{l_bar}{bar}| {n:.1f} of {total:.0f} digits, {elapsed}") as bar:
 
         def show(change: float) -> None:
-            bar.update(max(min(-math.log10(change * (horizon + 1) + 1e-300), digits) - bar.n, 0))
+            reached = min(-math.log10(change * (horizon + 1) + 1e-300), digits)
+            bar.update(max(reached - bar.n, 0))
 
-        best = system.verify(x)
-        while best.bound > tolerance and best.change > system.rounding:
-            if system.passes > max_passes:
-                raise NotConverged(
-                    f"After {system.passes:,} passes over the graph the error bound is still {best.bound:.1e}. "
-                    "Use a shorter `effective_horizon`."
-                )
-            goal = max(tolerance / best.amplification - system.rounding, system.rounding) / 1.1
-            x, residual, reached = best.before.copy(), best.after - best.before, False
-            if system.route is not None:
-                system.search(x, residual)
-                residual *= -1
-            for size in islice(bicgstab(system.search, x, residual, seed=system.passes), length):
-                show(size)
-                reached = size <= goal
-                if reached or size > 1e8 * best.change:
-                    break
-            del residual
-            trial = system.verify(x)
-            if not (reached and trial.change < best.change / 2):
-                if system.route is None:
-                    system.follow_the_flow()
-                    if (direct := solve_if_thin(walk, system.gain, system.fixed)) is not None:
-                        method, trial = "sparse LU", system.verify(direct)
-                length *= 2
-            if not trial.change < best.change:
-                x, step = best.after, np.empty_like(x)
-                for _ in range(length // 2):
-                    system.search(x, step)
-                    x -= step
-                    bar.update(0)
-                trial = system.verify(x)
-            best = trial
+        best, method = _converge(system, start, tolerance=tolerance, max_passes=max_passes, show=show)
     probability = np.clip(best.after.take(walk.place, axis=0)[:, :n_outcomes], 0, 1)
-    return Solution(probability, best.bound, system.passes, method)
+    return Solution(probability=probability, error_bound=best.bound, passes=system.passes, method=method)
+
+
+def _converge(
+    system: System, start: np.ndarray, *, tolerance: float, max_passes: int, show: Callable[[float], None]
+) -> tuple[Proof, str]:
+    """Improve in rounds until the proved bound meets the tolerance, or only rounding is left. Names the method too."""
+    method = "Gauss-Seidel BiCGSTAB"
+    round_length = _FIRST_ROUND
+    best = system.verify(start)
+    while best.bound > tolerance and best.change > system.rounding:
+        if system.passes > max_passes:
+            raise NotConverged(
+                f"After {system.passes:,} passes over the graph the error bound is still {best.bound:.1e}. "
+                "Use a shorter `effective_horizon`."
+            )
+        trial, met_goal = _accelerated_round(system, best, tolerance=tolerance, length=round_length, show=show)
+        stalled = not (met_goal and trial.change < best.change / 2)
+        if stalled:
+            round_length *= 2
+        if stalled and system.route is None:
+            system.follow_the_flow()
+            factorised = solve_if_thin(system.walk, system.gain, system.fixed)
+            if factorised is not None:
+                method = "sparse LU"
+                trial = system.verify(factorised)
+        if not trial.change < best.change:  # NaN counts as no progress
+            trial = _plain_round(system, best, length=round_length // 2, show=show)
+        best = trial
+    return best, method
+
+
+def _accelerated_round(
+    system: System, best: Proof, *, tolerance: float, length: int, show: Callable[[float], None]
+) -> tuple[Proof, bool]:
+    """Run BiCGSTAB for up to `length` products. Also tells whether its own residual became small enough."""
+    goal = max(tolerance / best.amplification - system.rounding, system.rounding) / 1.1
+    x = best.before.copy()
+    residual = best.after - best.before
+    if system.route is not None:  # the search then sweeps in another order than the proof did
+        system.search(x, residual)
+        residual *= -1
+    met_goal = False
+    for size in islice(bicgstab(system.search, x, residual, seed=system.passes), length):
+        show(size)
+        met_goal = size <= goal
+        diverged = size > 1e8 * best.change
+        if met_goal or diverged:
+            break
+    del residual  # the proof needs its memory
+    return system.verify(x), met_goal
+
+
+def _plain_round(system: System, best: Proof, *, length: int, show: Callable[[float], None]) -> Proof:
+    """Run plain Gauss-Seidel sweeps, which are slow but always make progress."""
+    x = best.after
+    step = np.empty_like(x)
+    for _ in range(length):
+        system.search(x, step)
+        x -= step
+        show(best.change)
+    return system.verify(x)

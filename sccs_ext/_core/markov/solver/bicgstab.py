@@ -20,9 +20,12 @@ def bicgstab(
     """
     # A shadow equal to the residual breaks down at once, since only the anchors' neighbours are non-zero at first.
     shadow = np.random.default_rng(seed).random(x.shape)
-    direction, image, second = residual.copy(), np.empty_like(x), np.empty_like(x)
+    direction = residual.copy()
+    image = np.empty_like(x)
+    second = np.empty_like(x)
     blocks = equal_blocks(len(x), _BLOCK_ROWS)
-    sums, worst = np.empty((len(blocks), x.shape[1])), np.empty(len(blocks))
+    sums = np.empty((len(blocks), x.shape[1]))
+    worst = np.empty(len(blocks))
 
     def dots(a: np.ndarray, b: np.ndarray) -> np.ndarray:
         run_blocks(_dots, blocks, a, b, sums)
@@ -40,7 +43,8 @@ def bicgstab(
         apply(residual, second)
         omega = _ratio(dots(second, residual), dots(second, second))
         yield advance(residual, second, omega)
-        rho, previous = dots(shadow, residual), rho
+        previous = rho
+        rho = dots(shadow, residual)
         run_blocks(_turn, blocks, direction, residual, image, _ratio(rho, previous) * _ratio(alpha, omega), omega)
 
 
@@ -55,9 +59,14 @@ def _dots(start: int, stop: int, a: np.ndarray, b: np.ndarray, sums: np.ndarray)
     for k in range(0, a.shape[1], 4):
         p = q = r = s = 0.0
         for i in range(start, stop):
-            p, q = p + a[i, k] * b[i, k], q + a[i, k + 1] * b[i, k + 1]
-            r, s = r + a[i, k + 2] * b[i, k + 2], s + a[i, k + 3] * b[i, k + 3]
-        result[k], result[k + 1], result[k + 2], result[k + 3] = p, q, r, s
+            p = p + a[i, k] * b[i, k]
+            q = q + a[i, k + 1] * b[i, k + 1]
+            r = r + a[i, k + 2] * b[i, k + 2]
+            s = s + a[i, k + 3] * b[i, k + 3]
+        result[k] = p
+        result[k + 1] = q
+        result[k + 2] = r
+        result[k + 3] = s
 
 
 @kernel

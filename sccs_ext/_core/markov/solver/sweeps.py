@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sccs_ext._core.markov.simd import LANES, table
+from sccs_ext._core.markov.simd import VECTOR_WIDTH, table
 from sccs_ext._core.markov.state_order import flow_order
 from sccs_ext._core.markov.walk import Walk, multiply
 from sccs_ext._utils.threads import kernel, run_blocks
@@ -22,7 +22,7 @@ def row_sums(values: np.ndarray) -> np.ndarray:
     return np.einsum("ij->i", values)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Proof:
     """An approximate solution before and after one sweep, and what the change proves about the latter."""
 
@@ -36,25 +36,27 @@ class Proof:
 class System:
     """The equations for one set of anchors and one horizon, in the walk's numbering."""
 
-    def __init__(self, walk: Walk, outcome: np.ndarray, n_outcomes: int, horizon: float) -> None:
-        self.walk, self.horizon, self.passes = walk, horizon, 0
+    def __init__(self, walk: Walk, anchor_codes: np.ndarray, n_outcomes: int, horizon: float) -> None:
+        self.walk = walk
+        self.horizon = horizon
+        self.passes = 0
         self.rows = np.arange(walk.n_states)
         self.route: np.ndarray | None = None
-        self.fixed = walk.arrange(outcome[:, None] == np.arange(n_outcomes))
-        self.gain = np.where(outcome[walk.order] < 0, horizon / (1 + horizon * walk.leave), 0)
+        self.fixed = walk.arrange(anchor_codes[:, None] == np.arange(n_outcomes))
+        self.gain = np.where(anchor_codes[walk.order] < 0, horizon / (1 + horizon * walk.leave), 0)
         # The most that rounding can add to a residual, in a row's sum and in its normalisation.
         self.rounding = (int(np.diff(walk.indptr).max()) + 8) * float(np.finfo(float).eps)
-        # A tilted walk is swept in units of its column factors, which spares a copy of its edges.
-        self.units = np.ones(walk.n_states) if walk.tilt is None else walk.tilt[1]
-        self.factor = self.gain if walk.tilt is None else self.gain * walk.tilt[0] * walk.tilt[1]
-        # Each slab sweeps its own copy, so that it never sees another thread's half-finished work.
-        self.copies = {slab: table(*self.fixed.shape) for slab in walk.slabs}
+        # A rescaled walk is swept in units of its column factors, which spares a copy of its edges.
+        self.units = np.ones(walk.n_states) if walk.scaling is None else walk.scaling[1]
+        self.factor = self.gain if walk.scaling is None else self.gain * walk.scaling[0] * walk.scaling[1]
+        # Each block sweeps its own copy, so that it never sees another thread's half-finished work.
+        self.copies = {block: table(*self.fixed.shape) for block in walk.sweep_blocks}
 
     def follow_the_flow(self) -> None:
         """For a hard graph: from now on search along the likeliest paths and back, on one thread."""
         order = flow_order(self.walk.moves(), self.gain == 0)
         self.route = np.concatenate([order, order[::-1]])
-        self.copies[0, len(order)] = self.copies[self.walk.slabs[0]]  # the slabs rest while the route is swept
+        self.copies[0, len(order)] = self.copies[self.walk.sweep_blocks[0]]  # spare while the route is swept
 
     def search(self, x: np.ndarray, out: np.ndarray) -> None:
         """Set `out` to `x` minus its sweep. This is the operator whose equations the accelerator solves."""
@@ -71,10 +73,13 @@ class System:
         # most 1, and at most the computed value plus that same error.
         crude = (change + self.rounding) * (self.horizon + 1)
         share = min(unresolved / (1 - crude), 1) if crude < 1 else 1
-        return Proof(x, after, change, (self.horizon + 1) * share, crude * share)
+        return Proof(
+            before=x, after=after, change=change, amplification=(self.horizon + 1) * share, bound=crude * share
+        )
 
     def _sweep(self, x: np.ndarray, out: np.ndarray, *, proving: bool) -> None:
-        walk, route = self.walk, None if proving else self.route
+        walk = self.walk
+        route = None if proving else self.route
         self.passes += 1 if route is None else 2
 
         def work(start: int, stop: int) -> None:
@@ -84,15 +89,15 @@ class System:
             multiply(*rows, walk.indptr, walk.indices, walk.weights, self.factor, copy, copy)
             _unload(start, stop, copy, self.units, x, not proving, out)
 
-        run_blocks(work, walk.slabs if route is None else [(0, len(x))])
+        run_blocks(work, walk.sweep_blocks if route is None else [(0, len(x))])
 
 
 @kernel
 def _load(x: np.ndarray, units: np.ndarray, copy: np.ndarray) -> None:
     for i in range(x.shape[0]):
-        for k in range(0, x.shape[1], LANES):
-            for lane in range(LANES):
-                copy[i, k + lane] = x[i, k + lane] * units[i]
+        for k in range(0, x.shape[1], VECTOR_WIDTH):
+            for offset in range(VECTOR_WIDTH):
+                copy[i, k + offset] = x[i, k + offset] * units[i]
 
 
 @kernel

@@ -1,0 +1,35 @@
+"""How a tool describes itself to the report."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+from sccs_ext._data.results.fit import Fit
+
+from ._parts import Section
+
+Record: TypeAlias = Mapping[str, Any]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tool:
+    """A tool's place in the report.
+
+    `section` and `methods` get the fit and the tool's stored record. A `standalone` tool has its own entry in `uns`;
+    any other stores its result inside the fit's. `if_absent` is what to say of a fit on which it was not run.
+    """
+
+    name: str
+    heading: str
+    section: Callable[[Section, Fit, Record], None]
+    methods: Callable[[Fit, Record], Iterable[str]]
+    standalone: bool = False
+    if_absent: str = ""
+
+
+def in_words(items: Iterable[Any]) -> str:
+    """A list as prose, such as "a, b and c"."""
+    *first, last = (f"{item:g}" if isinstance(item, float) else str(item) for item in items)
+    return f"{', '.join(first)} and {last}" if first else last

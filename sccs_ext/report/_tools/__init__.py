@@ -1,0 +1,30 @@
+"""Each tool's own part of the report, one file a tool."""
+
+from . import (
+    calibration,
+    compare_conditions,
+    competing_rates,
+    enrichment,
+    fate_genes,
+    fate_markers,
+    fate_uncertainty,
+    instantaneous,
+    sensitivity,
+    state_assignment,
+    veloviz,
+)
+
+# In the order of the page.
+TOOLS = [
+    sensitivity.TOOL,
+    fate_genes.TOOL,
+    fate_markers.TOOL,
+    enrichment.TOOL,
+    compare_conditions.TOOL,
+    state_assignment.TOOL,
+    fate_uncertainty.TOOL,
+    instantaneous.TOOL,
+    competing_rates.TOOL,
+    calibration.TOOL,
+    veloviz.TOOL,
+]

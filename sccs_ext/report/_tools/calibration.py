@@ -1,0 +1,32 @@
+"""`tl.calibration` in the report."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from sccs_ext import get, pl
+from sccs_ext._data.results.fit import Fit
+from sccs_ext.report._fit import list_findings, meaning
+from sccs_ext.report._parts import Section
+from sccs_ext.report._tool import Record, Tool, in_words
+
+
+def _section(section: Section, fit: Fit, record: Record) -> None:
+    meaning(section, record["meaning"])
+    list_findings(section, record["diagnostics"])
+    table = get.calibration(fit.adata, key=section.key)
+    section.figure("calibration", "A calibrated prediction lies on the diagonal.", pl.calibration, n_panels=len(table))
+    section.table("calibration", table)
+    section.table("reliability", get.reliability(fit.adata, key=section.key), link_only=True)
+
+
+def _methods(fit: Fit, record: Record) -> Iterator[str]:
+    params = record["params"]
+    yield (
+        f"Predictions ({in_words(params['predictions'])}) were compared with observed outcomes by Brier score, log "
+        f"loss "
+        "and correlation, beside the base rate."
+    )
+
+
+TOOL = Tool(name="calibration", heading="Calibration", section=_section, methods=_methods, standalone=True)

@@ -1,0 +1,39 @@
+"""`tl.sensitivity` in the report."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from sccs_ext import get, pl
+from sccs_ext._data.results.fit import Fit
+from sccs_ext.report._parts import Section
+from sccs_ext.report._tool import Record, Tool, in_words
+
+
+def _section(section: Section, fit: Fit, record: Record) -> None:
+    table = get.conclusions(fit.adata, key=fit.key)
+    section.verdicts(
+        [("ok", "holds", r.statement) if r.holds else ("warning", "varies", r.statement) for r in table.itertuples()]
+    )
+    section.figure("sensitivity", "The root's scores under each setting.", pl.sensitivity)
+    section.table("sensitivity", get.sensitivity(fit.adata, key=fit.key), link_only=True)
+
+
+def _methods(fit: Fit, record: Record) -> Iterator[str]:
+    params = record["params"]
+    equal = (
+        f", and with {in_words(params['equal_anchors'])} anchors for every fate" if len(params["equal_anchors"]) else ""
+    )
+    yield (
+        f"The fit was repeated at horizons of {in_words(params['horizons'])} with anchor quantiles of "
+        f"{in_words(params['anchor_quantiles'])}{equal}."
+    )
+
+
+TOOL = Tool(
+    name="sensitivity",
+    heading="Sensitivity",
+    section=_section,
+    methods=_methods,
+    if_absent="Not tested. Run sccs.tl.sensitivity to see whether the result hangs on the horizon or the anchors.",
+)

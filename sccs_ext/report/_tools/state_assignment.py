@@ -1,0 +1,31 @@
+"""`tl.state_assignment` in the report."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from sccs_ext import get, pl
+from sccs_ext._data.results.fit import Fit
+from sccs_ext._data.results.metrics import FUTURE
+from sccs_ext.report._fit import meaning
+from sccs_ext.report._parts import Section
+from sccs_ext.report._tool import Record, Tool
+
+
+def _section(section: Section, fit: Fit, record: Record) -> None:
+    meaning(section, record["meaning"])
+    section.figure("state_assignment", "How well expression tells the segments apart.", pl.state_assignment)
+    section.table("state_assignment", get.state_assignment(fit.adata, key=fit.key), link_only=True)
+    if fit.mode == FUTURE:
+        section.figure("uncertainty", "Hard to place is not the same as undecided.", pl.uncertainty)
+
+
+def _methods(fit: Fit, record: Record) -> Iterator[str]:
+    params = record["params"]
+    yield (
+        f"Each cell's present segment was predicted from {params['n_pcs']} components of {params['use_rep']} by "
+        f"{params['model']}, out of {params['n_folds']} folds."
+    )
+
+
+TOOL = Tool(name="state_assignment", heading="State and uncertainty", section=_section, methods=_methods)
