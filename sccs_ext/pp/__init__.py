@@ -2,5 +2,11 @@
 
 from ._preflight import Preflight, preflight
 from ._transition_matrix import transition_matrix
+from ._velocity_graph import velocity_graph
 
-__all__ = ["Preflight", "preflight", "transition_matrix"]
+__all__ = [
+    "Preflight",
+    "preflight",
+    "transition_matrix",
+    "velocity_graph",
+]

@@ -1,0 +1,129 @@
+from __future__ import annotations
+
+from collections.abc import Collection
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+
+from sccs_ext._core.markov.graph import CosineGraph, self_cosines
+from sccs_ext._data.findings import Findings, listed
+from sccs_ext._data.inputs.velocity import prepare_graphs
+from sccs_ext._data.results import store
+from sccs_ext._exceptions import Refusal
+from sccs_ext._utils import log
+
+if TYPE_CHECKING:
+    from anndata import AnnData
+
+
+def velocity_graph(
+    adata: AnnData,
+    *,
+    vkey: str = "velocity",
+    xkey: str = "Ms",
+    gene_subset: Collection[str] | Collection[bool] | None = None,
+    n_neighbors: int | None = None,
+    n_recurse_neighbors: int | None = None,
+    mode_neighbors: Literal["distances", "connectivities"] = "distances",
+    sqrt_transform: bool | None = None,
+    copy: bool = False,
+    **unsupported: Any,
+) -> AnnData | None:
+    """Build scVelo's velocity graph, many times faster, from the velocities and neighbours that are already there.
+
+    For each cell and each cell near it, the graph holds the cosine between the velocity and the step to that cell,
+    both centred over genes. The edges are those of ``scv.tl.velocity_graph``, the cosines agree within 1e-5, and
+    scVelo's tools and plots run on the result. No velocity is estimated and no neighbour is searched for: after
+    subsetting or concatenating, run :func:`scanpy.pp.neighbors` first.
+
+    Parameters
+    ----------
+    adata
+        Data with a velocity layer and ``obsp["distances"]``.
+    vkey
+        The layer of velocities, from any tool. Genes whose velocity is NaN in any cell are left out.
+    xkey
+        The layer of expression that the velocities refer to, or ``"X"``. Without ``"Ms"``, ``"spliced"`` is used.
+    gene_subset
+        Names of the genes to use, or a mask. By default ``var[f"{vkey}_genes"]`` if it is there, else all genes.
+    n_neighbors
+        Use only this many of each cell's nearest neighbours.
+    n_recurse_neighbors
+        How many steps between neighbours an edge may span. By default 2, or 1 with `n_neighbors` or
+        ``mode_neighbors="connectivities"``.
+    mode_neighbors
+        ``"distances"`` follows each cell's own neighbours, and ``"connectivities"`` a symmetric graph of them.
+    sqrt_transform
+        Take signed square roots of steps and velocities, so that a few abundant genes weigh less. By default only
+        for scVelo's stochastic model.
+    copy
+        Write to a copy and return it.
+    **unsupported
+        scVelo's other options, such as ``tkey`` and ``approx``, are refused.
+
+    Returns
+    -------
+    AnnData or None
+        Sets the positive cosines in ``uns[f"{vkey}_graph"]``, the negative ones in ``uns[f"{vkey}_graph_neg"]``,
+        ``obs[f"{vkey}_self_transition"]``, and the neighbour settings in ``uns[f"{vkey}_params"]``. An older graph of
+        the same name in `obsp` is replaced too.
+
+    See Also
+    --------
+    sccs_ext.pp.transition_matrix
+    sccs_ext.tl.future_fate
+
+    References
+    ----------
+    Bergen et al. (2020), Generalizing RNA velocity to transient cell states through dynamical modeling,
+    *Nature Biotechnology* 38, 1408-1414.
+
+    La Manno et al. (2018), RNA velocity of single cells, *Nature* 560, 494-498.
+
+    Examples
+    --------
+    >>> import sccs_ext as sccs
+    >>> adata = sccs.datasets.furcation(500)
+    >>> sccs.pp.velocity_graph(adata)
+    >>> adata.uns["velocity_graph"].shape
+    (500, 500)
+    """
+    if unsupported:
+        raise Refusal(
+            "argument_invalid",
+            f"`sccs.pp.velocity_graph` does not offer {listed(list(unsupported))}. Leave that out (threads are used "
+            "without `n_jobs`), or run `scv.tl.velocity_graph`.",
+        )
+    store.check_writable(adata, copy)
+    start = log.info("computing the velocity graph")
+    findings = Findings()
+    graphs = prepare_graphs(
+        adata,
+        findings,
+        vkey=vkey,
+        xkey=xkey,
+        gene_subset=gene_subset,
+        n_neighbors=n_neighbors,
+        n_recurse_neighbors=n_recurse_neighbors,
+        mode_neighbors=mode_neighbors,
+        sqrt_transform=sqrt_transform,
+    )
+    graph = graphs.graph(vkey, last=True)
+    findings.warn()
+    adata = store.destination(adata, copy)
+    _write(adata, vkey, graph, {"mode_neighbors": mode_neighbors, "n_recurse_neighbors": graphs.n_recurse_neighbors})
+    log.finished(start, f"uns['{vkey}_graph']")
+    return adata if copy else None
+
+
+def _write(adata: AnnData, vkey: str, graph: CosineGraph, settings: dict[str, Any]) -> None:
+    params = {**adata.uns.get(f"{vkey}_params", {}), **settings}
+    # Without this list, scVelo's plots compute their arrows again.
+    params.pop("embeddings", None)
+    adata.obs[f"{vkey}_self_transition"] = self_cosines(graph.edges.largest).astype(np.float32)
+    matrices = dict(zip((f"{vkey}_graph", f"{vkey}_graph_neg"), graph.matrices, strict=True))
+    adata.uns.update({**matrices, f"{vkey}_params": params})
+    adata.uns.pop(f"{vkey}_graph_uncertainties", None)
+    # scVelo reads a graph in `obsp` in preference to the one in `uns`.
+    if f"{vkey}_graph" in adata.obsp:
+        adata.obsp.update({key: matrix.copy() for key, matrix in matrices.items()})
