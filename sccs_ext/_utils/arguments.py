@@ -8,7 +8,8 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
-import psutil
+
+from sccs_ext._utils.memory import memory_limit
 
 Seed = int | np.random.Generator | None
 
@@ -42,7 +43,7 @@ def _limits(low: float, high: float, open: bool) -> str:
 
 
 def check_memory(task: str, size: float, remedy: str) -> None:
-    """Refuse work that needs more bytes than the machine has."""
-    total = psutil.virtual_memory().total
-    if size > total:
-        raise ValueError(f"{task} needs about {size / 1e9:,.1f} GB, and this machine has {total / 1e9:.1f}. {remedy}")
+    """Refuse work that needs more bytes than the machine has, or than this job may take."""
+    limit, whose = memory_limit()
+    if size > limit:
+        raise ValueError(f"{task} needs about {size / 1e9:,.1f} GB, and {whose} {limit / 1e9:.1f}. {remedy}")

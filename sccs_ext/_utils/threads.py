@@ -10,6 +10,7 @@ import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numba
@@ -17,15 +18,38 @@ import numpy as np
 
 from sccs_ext._utils.progress import progress
 
-# Full fastmath would drop the checks for NaN, and it makes the row products slower.
-kernel = numba.njit(cache=True, nogil=True, fastmath={"contract"}, error_model="numpy")
-
 Block = tuple[int, int]
 _BLOCK_WORK = 200_000
+# Full fastmath would drop the checks for NaN, and it makes the row products slower.
+_compile = numba.njit(cache=True, nogil=True, fastmath={"contract"}, error_model="numpy")
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """Compile a function on its first use, and keep the machine code on disk."""
+    if numba.config.DISABLE_JIT:
+        # Compiled code wraps integers around and divides by zero without a word.
+        return np.errstate(all="ignore")(function)
+    try:
+        return _compile(function)
+    except RuntimeError:
+        # Neither the install nor the home folder can be written to. scanpy's kernels need this folder too.
+        numba.config.CACHE_DIR = _temporary_cache().name
+        return _compile(function)
+
+
+@cache
+def _temporary_cache() -> TemporaryDirectory[str]:
+    return TemporaryDirectory(prefix="sccs-numba-", ignore_cleanup_errors=True)
 
 
 def thread_count() -> int:
     """As many threads as numba is allowed, which joblib lowers inside its workers."""
+    try:
+        numba.threading_layer()
+    except ValueError:
+        # Asking numba would start OpenMP, which kills any forked child that uses it. `set_num_threads` starts it too,
+        # so it has not been called.
+        return numba.config.NUMBA_NUM_THREADS
     return numba.get_num_threads()
 
 

@@ -15,7 +15,9 @@ if TYPE_CHECKING:
     from anndata import AnnData
 
 
-def comparison(adata: AnnData, metrics: str | Sequence[str] | None = None, *, key: str = "sccs") -> pd.DataFrame:
+def comparison(
+    adata: AnnData, metrics: str | Sequence[str] | None = None, *, key: str = "sccs", result: str | None = None
+) -> pd.DataFrame:
     """Get the tests of :func:`~sccs_ext.tl.compare_conditions`.
 
     Parameters
@@ -26,6 +28,8 @@ def comparison(adata: AnnData, metrics: str | Sequence[str] | None = None, *, ke
         Only these metrics, by any of their names.
     key
         The fit's ``key_added``.
+    result
+        The ``key_added`` of the tool's result, if it was given one.
 
     Returns
     -------
@@ -36,10 +40,12 @@ def comparison(adata: AnnData, metrics: str | Sequence[str] | None = None, *, ke
         those were ``exact``; the kind of ``test``, and a pair's ``earlier`` and ``later`` condition. The omnibus test
         has no effect.
     """
-    return _of_metrics(Fit(adata, key), "table", metrics)
+    return _of_metrics(Fit(adata, key, result=result), "table", metrics)
 
 
-def replicates(adata: AnnData, metrics: str | Sequence[str] | None = None, *, key: str = "sccs") -> pd.DataFrame:
+def replicates(
+    adata: AnnData, metrics: str | Sequence[str] | None = None, *, key: str = "sccs", result: str | None = None
+) -> pd.DataFrame:
     """Get the replicates' values from :func:`~sccs_ext.tl.compare_conditions`.
 
     Parameters
@@ -50,6 +56,8 @@ def replicates(adata: AnnData, metrics: str | Sequence[str] | None = None, *, ke
         Only these metrics, by any of their names.
     key
         The fit's ``key_added``.
+    result
+        The ``key_added`` of the tool's result, if it was given one.
 
     Returns
     -------
@@ -58,10 +66,12 @@ def replicates(adata: AnnData, metrics: str | Sequence[str] | None = None, *, ke
         the ``value`` behind the effect and its interval, the label-blind value that was ``tested``, the ``pooled`` mean
         of the fit's scores, and the ``n_undefined`` cells left out.
     """
-    return _of_metrics(Fit(adata, key), "replicates", metrics)
+    return _of_metrics(Fit(adata, key, result=result), "replicates", metrics)
 
 
-def condition_trends(adata: AnnData, metrics: str | Sequence[str] | None = None, *, key: str = "sccs") -> pd.DataFrame:
+def condition_trends(
+    adata: AnnData, metrics: str | Sequence[str] | None = None, *, key: str = "sccs", result: str | None = None
+) -> pd.DataFrame:
     """Get each condition's values along the ordering, in up to six bins of the compared population.
 
     Parameters
@@ -72,6 +82,8 @@ def condition_trends(adata: AnnData, metrics: str | Sequence[str] | None = None,
         Only these metrics, by any of their names.
     key
         The fit's ``key_added``.
+    result
+        The ``key_added`` of the tool's result, if it was given one.
 
     Returns
     -------
@@ -79,7 +91,7 @@ def condition_trends(adata: AnnData, metrics: str | Sequence[str] | None = None,
         With ``metric``, ``fate``, ``condition``, the bin's mean ``ordering``, and the ``mean``, ``sem`` and number
         (``n_replicates``) of the replicates' values.
     """
-    table = _of_metrics(Fit(adata, key), "trends", metrics)
+    table = _of_metrics(Fit(adata, key, result=result), "trends", metrics)
     bins = table.groupby(["metric", "fate", "condition", "ordering"], dropna=False, sort=False)["value"]
     return bins.agg(mean="mean", sem="sem", n_replicates="count").reset_index()
 

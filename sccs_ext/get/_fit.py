@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
+from sccs_ext._data.findings import listed, suggestion
 from sccs_ext._data.inputs.columns import groups
 from sccs_ext._data.results.fit import Fit
 from sccs_ext._data.results.metrics import FLUX, FUTURE, metrics_of
-from sccs_ext._data.results.store import plain
+from sccs_ext._data.results.store import plain, read_record, records
+from sccs_ext._exceptions import Missing
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -105,57 +107,88 @@ def anchors(adata: AnnData, *, key: str = "sccs") -> pd.DataFrame:
     return plain(Fit(adata, key, mode=FUTURE).record["anchors"])
 
 
-def findings(adata: AnnData, *, key: str = "sccs") -> pd.DataFrame:
-    """Get the findings of the fit and of the tools that built on it.
+def findings(adata: AnnData, *, key: str = "sccs", result: str | None = None) -> pd.DataFrame:
+    """Get the findings of any result. Those of a fit include those of the tools that built on it.
 
     Parameters
     ----------
     adata
-        Data with a fit.
+        Data with a result.
     key
-        The fit's ``key_added``.
+        The ``key_added`` of a fit or of any other result, such as ``"sccs_rates"`` or ``"veloviz"``.
+    result
+        Only this result of the fit `key`: its ``key_added``, or else the name of its tool.
 
     Returns
     -------
     pandas.DataFrame
-        With ``tool``, ``code``, ``level`` and ``message``.
+        With ``tool`` (or the result's own name, if it has one), ``code``, ``level`` and ``message``.
     """
-    fit = Fit(adata, key)
-    records = {fit.mode: fit.record, **dict(sorted(fit.record.get("results", {}).items()))}
+    name, record = _find(adata, key, result)
+    parts = [(name, record), *sorted(record.get("results", {}).items())]
     rows = [
         (tool, *row)
-        for tool, record in records.items()
-        if "diagnostics" in record
-        for row in record["diagnostics"].itertuples(index=False)
+        for tool, part in parts
+        if "diagnostics" in part
+        for row in part["diagnostics"].itertuples(index=False)
     ]
     return pd.DataFrame(rows, columns=["tool", "code", "level", "message"])
 
 
-def provenance(adata: AnnData, *, key: str = "sccs") -> dict[str, Any]:
-    """Get the record of how a fit was made.
+def provenance(adata: AnnData, *, key: str = "sccs", result: str | None = None) -> dict[str, Any]:
+    """Get the record of how any result was made.
 
     Parameters
     ----------
     adata
-        Data with a fit.
+        Data with a result.
     key
-        The fit's ``key_added``.
+        The ``key_added`` of a fit or of any other result, such as ``"sccs_rates"`` or ``"veloviz"``.
+    result
+        Only this result of the fit `key`: its ``key_added``, or else the name of its tool.
 
     Returns
     -------
     dict
-        ``format_version``, ``mode``, ``params`` as resolved, the ``labels`` of each segment, ``velocity_model``,
-        ``graph`` with its fingerprint, ``solver`` with its ``error_bound``, ``meaning`` (what is random, and what it
-        is conditioned on), ``diagnostics``, ``versions``, and under ``results`` the same for each later tool.
+        For a fit: ``format_version``, ``mode``, ``params`` as resolved, the ``labels`` of each segment,
+        ``velocity_model``, ``graph`` with its fingerprint, its other ``inputs``, ``solver`` with its ``error_bound``,
+        ``meaning`` (what is random, and what it is conditioned on), ``diagnostics``, ``versions``, and under
+        ``results`` the same for each later tool. For another result, those of these that it has.
     """
-    record = Fit(adata, key).record
-    result = plain(
-        {name: record[name] for name in sorted(record) if name not in ("ledger", "segments", "anchors", "results")}
-    )
-    result["labels"] = {name: list(labels) for name, labels in result["labels"].groupby("segment", sort=False)["label"]}
-    result["diagnostics"] = result["diagnostics"].to_dict("records")
-    result["results"] = {
-        tool: plain({name: stored[name] for name in ("params", "meaning", "solver") if name in stored})
-        for tool, stored in sorted(record.get("results", {}).items())
-    }
-    return result
+    record = _find(adata, key, result)[1]
+    described = _described(record)
+    if "mode" in record:
+        described["results"] = {name: _described(part) for name, part in sorted(record.get("results", {}).items())}
+    return described
+
+
+def _described(record: Mapping[str, Any]) -> dict[str, Any]:
+    """A record without its numbers, which have tables of their own."""
+    names = [name for name in sorted(record) if not isinstance(record[name], pd.DataFrame)]
+    described = plain({name: record[name] for name in names if name not in ("results", "run")})
+    described |= {name: plain(record[name]).to_dict("records") for name in ("diagnostics", "inputs") if name in record}
+    if "labels" in record:
+        segments = plain(record["labels"]).groupby("segment", sort=False)["label"]
+        described["labels"] = {name: list(labels) for name, labels in segments}
+    return described
+
+
+def _find(adata: AnnData, key: str, result: str | None) -> tuple[str, Mapping[str, Any]]:
+    """The tool or name of a result, and its record, whether that has its own entry in `uns` or is part of a fit."""
+    known = dict(records(adata))
+    if key not in known:
+        owners = [name for name, record in known.items() if key in record.get("results", {})]
+        if len(owners) == 1 and result is None:
+            return _find(adata, owners[0], key)
+        if owners:
+            raise Missing("fit_missing", f"{listed(owners)} have a result {key!r}. Pass one as `key`, with `result=`.")
+        names = [*known, *(name for record in known.values() for name in record.get("results", {}))]
+        remedy = suggestion(key, names) if names else "Run `sccs.tl.future_fate` first."
+        raise Missing("fit_missing", f"There is no result under {key!r}. {remedy}")
+    record = read_record(adata, key, (known[key]["mode"],))
+    if result is None:
+        return record["mode"], record
+    results = record.get("results", {})
+    if result not in results:
+        raise Missing("fit_missing", f"{key!r} has no result {result!r}. {suggestion(result, results)}")
+    return result, results[result]

@@ -14,7 +14,12 @@ if TYPE_CHECKING:
 
 
 def genes(
-    adata: AnnData, fate: str | Sequence[str] | None = None, *, n: int | None = None, key: str = "sccs"
+    adata: AnnData,
+    fate: str | Sequence[str] | None = None,
+    *,
+    n: int | None = None,
+    key: str = "sccs",
+    result: str | None = None,
 ) -> pd.DataFrame:
     """Get the associations of :func:`~sccs_ext.tl.fate_genes`, the most positive first.
 
@@ -28,6 +33,8 @@ def genes(
         Only the first so many of each fate.
     key
         The fit's ``key_added``.
+    result
+        The ``key_added`` of the tool's result, if it was given one.
 
     Returns
     -------
@@ -36,11 +43,16 @@ def genes(
         share of cells in which it is ``detected``, its ``rank``, the number ``n`` of cells or replicates, and whether
         the ``inference`` is exploratory.
     """
-    return _top(Fit(adata, key), "fate_genes", fate, n)
+    return _top(Fit(adata, key, result=result), "fate_genes", fate, n)
 
 
 def markers(
-    adata: AnnData, fate: str | Sequence[str] | None = None, *, n: int | None = None, key: str = "sccs"
+    adata: AnnData,
+    fate: str | Sequence[str] | None = None,
+    *,
+    n: int | None = None,
+    key: str = "sccs",
+    result: str | None = None,
 ) -> pd.DataFrame:
     """Get the markers of :func:`~sccs_ext.tl.fate_markers`, the strongest first.
 
@@ -54,6 +66,8 @@ def markers(
         Only the first so many of each fate.
     key
         The fit's ``key_added``.
+    result
+        The ``key_added`` of the tool's result, if it was given one.
 
     Returns
     -------
@@ -61,11 +75,16 @@ def markers(
         With ``fate``, ``gene``, Wilcoxon's ``score``, ``log2fc``, ``pvalue``, ``padj``, the shares ``detected`` in the
         fate and ``detected_root``, ``rank`` and ``inference``.
     """
-    return _top(Fit(adata, key), "fate_markers", fate, n)
+    return _top(Fit(adata, key, result=result), "fate_markers", fate, n)
 
 
 def enrichment(
-    adata: AnnData, fate: str | Sequence[str] | None = None, *, n: int | None = None, key: str = "sccs"
+    adata: AnnData,
+    fate: str | Sequence[str] | None = None,
+    *,
+    n: int | None = None,
+    key: str = "sccs",
+    result: str | None = None,
 ) -> pd.DataFrame:
     """Get the gene sets of :func:`~sccs_ext.tl.enrichment`, the most significant first.
 
@@ -79,6 +98,8 @@ def enrichment(
         Only the first so many of each fate.
     key
         The fit's ``key_added``.
+    result
+        The ``key_added`` of the tool's result, if it was given one.
 
     Returns
     -------
@@ -86,7 +107,7 @@ def enrichment(
         With ``fate``, ``term``, ``fold_enrichment``, ``pvalue``, ``padj``, the counts behind the test (``overlap``,
         ``set_size``, ``n_genes``, ``n_background``), and the overlapping ``genes``.
     """
-    return _top(Fit(adata, key), "enrichment", fate, n)
+    return _top(Fit(adata, key, result=result), "enrichment", fate, n)
 
 
 def _top(fit: Fit, tool: str, fate: str | Sequence[str] | None, n: int | None) -> pd.DataFrame:

@@ -18,7 +18,7 @@ _STEADY_CFA = 0.1
 _STEADY_CELLS = 0.9
 
 
-def sensitivity(adata: AnnData, *, key: str = "sccs") -> pd.DataFrame:
+def sensitivity(adata: AnnData, *, key: str = "sccs", result: str | None = None) -> pd.DataFrame:
     """Get the root's means under each setting of :func:`~sccs_ext.tl.sensitivity`.
 
     Parameters
@@ -27,6 +27,8 @@ def sensitivity(adata: AnnData, *, key: str = "sccs") -> pd.DataFrame:
         Data after that tool.
     key
         The fit's ``key_added``.
+    result
+        The ``key_added`` of the tool's result, if it was given one.
 
     Returns
     -------
@@ -36,10 +38,10 @@ def sensitivity(adata: AnnData, *, key: str = "sccs") -> pd.DataFrame:
         follows, and the root cells' agreement with the fit: Pearson's ``cfa_correlation``, the mean absolute
         ``cfa_change``, and the shares that keep their highest fate (``top_fate_agreement``) and their status.
     """
-    return Fit(adata, key).table("sensitivity")
+    return Fit(adata, key, result=result).table("sensitivity")
 
 
-def conclusions(adata: AnnData, *, key: str = "sccs") -> pd.DataFrame:
+def conclusions(adata: AnnData, *, key: str = "sccs", result: str | None = None) -> pd.DataFrame:
     """Get the fit's conclusions about the root, and whether each holds under every setting tried.
 
     Parameters
@@ -48,13 +50,15 @@ def conclusions(adata: AnnData, *, key: str = "sccs") -> pd.DataFrame:
         Data after :func:`~sccs_ext.tl.sensitivity`.
     key
         The fit's ``key_added``.
+    result
+        The ``key_added`` of the tool's result, if it was given one.
 
     Returns
     -------
     pandas.DataFrame
         With the ``topic``, whether it ``holds`` throughout, and a plain ``statement``.
     """
-    fit = Fit(adata, key)
+    fit = Fit(adata, key, result=result)
     table = fit.table("sensitivity")
     base = fit.table("sensitivity", "fit")
     cfa = table["cfa"].to_numpy().reshape(-1, len(base))

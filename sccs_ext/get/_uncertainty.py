@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from anndata import AnnData
 
 
-def state_assignment(adata: AnnData, *, key: str = "sccs") -> pd.DataFrame:
+def state_assignment(adata: AnnData, *, key: str = "sccs", result: str | None = None) -> pd.DataFrame:
     """Get the check of the model behind :func:`~sccs_ext.tl.state_assignment`, out of fold.
 
     Parameters
@@ -23,6 +23,8 @@ def state_assignment(adata: AnnData, *, key: str = "sccs") -> pd.DataFrame:
         Data after that tool.
     key
         The fit's ``key_added``.
+    result
+        The ``key_added`` of the tool's result, if it was given one.
 
     Returns
     -------
@@ -30,10 +32,10 @@ def state_assignment(adata: AnnData, *, key: str = "sccs") -> pd.DataFrame:
         For each labelled ``segment`` of ``n_cells``, the ``share`` ``assigned`` to each segment and the mean
         ``posterior`` of it. The model's ``accuracy``, ``log_loss``, ``base_log_loss`` and ``calibration_error`` repeat.
     """
-    return Fit(adata, key).table("state_assignment")
+    return Fit(adata, key, result=result).table("state_assignment")
 
 
-def uncertainty(adata: AnnData, *, key: str = "sccs") -> pd.DataFrame:
+def uncertainty(adata: AnnData, *, key: str = "sccs", result: str | None = None) -> pd.DataFrame:
     """Get intervals for the root's means, from :func:`~sccs_ext.tl.fate_uncertainty`.
 
     Parameters
@@ -42,6 +44,8 @@ def uncertainty(adata: AnnData, *, key: str = "sccs") -> pd.DataFrame:
         Data after that tool.
     key
         The fit's ``key_added``.
+    result
+        The ``key_added`` of the tool's result, if it was given one.
 
     Returns
     -------
@@ -49,10 +53,17 @@ def uncertainty(adata: AnnData, *, key: str = "sccs") -> pd.DataFrame:
         For each ``metric`` and ``fate``: the fit's ``estimate``, the draws' ``mean``, ``ci_low`` and ``ci_high``,
         and the share of draws in which that fate ``leads``.
     """
-    return Fit(adata, key).table("fate_uncertainty")
+    return Fit(adata, key, result=result).table("fate_uncertainty")
 
 
-def ambiguity(adata: AnnData, *, threshold: float = 0.75, key: str = "sccs") -> pd.DataFrame:
+def ambiguity(
+    adata: AnnData,
+    *,
+    threshold: float = 0.75,
+    uncertainty: str | None = None,
+    key: str = "sccs",
+    result: str | None = None,
+) -> pd.DataFrame:
     """Get each cell's doubt about its present beside the openness of its future.
 
     Parameters
@@ -61,8 +72,12 @@ def ambiguity(adata: AnnData, *, threshold: float = 0.75, key: str = "sccs") -> 
         Data after :func:`~sccs_ext.tl.state_assignment`.
     threshold
         An entropy counts as high from this share of that of a coin toss between two options.
+    uncertainty
+        The ``key_added`` of :func:`~sccs_ext.tl.fate_uncertainty`, to take the fate entropy from that result.
     key
         The fit's ``key_added``.
+    result
+        The ``key_added`` of the tool's result, if it was given one.
 
     Returns
     -------
@@ -70,10 +85,11 @@ def ambiguity(adata: AnnData, *, threshold: float = 0.75, key: str = "sccs") -> 
         Each cell's ``state_entropy``; its ``fate_entropy``, from :func:`~sccs_ext.tl.fate_uncertainty` if that ran and
         else 1 - FFS; and its ``kind``. ``attrs["cuts"]`` holds the two entropies that part the kinds.
     """
-    fit = Fit(adata, key, mode=FUTURE)
-    fit.result("state_assignment")
-    state = fit.values("state_entropy")
-    fate = fit.values("fate_entropy") if fit.has("fate_uncertainty") else 1 - fit.values("ffs")
+    fit = Fit(adata, key, mode=FUTURE, result=result)
+    state = fit.result_values("state_assignment", "state_entropy")
+    fate = 1 - fit.values("ffs")
+    if uncertainty is not None or fit.result_names("fate_uncertainty")[:1] == ["fate_uncertainty"]:
+        fate = Fit(adata, key, result=uncertainty).result_values("fate_uncertainty", "fate_entropy")
     cuts = [threshold * np.log(2) / np.log(count) for count in (len(fit.segments), len(fit.fates))]
     codes = np.where(np.isnan(state + fate), -1, 2 * (state >= cuts[0]) + (fate >= cuts[1]))
     kinds = ["placed, decided", "placed, undecided", "hard to place, decided", "hard to place, undecided"]

@@ -12,11 +12,14 @@ from matplotlib.axes import Axes
 
 from sccs_ext import get
 from sccs_ext._core.statistics.multiple_testing import ALPHA
+from sccs_ext._data.findings import listed
 from sccs_ext._data.inputs.columns import categories, column
 from sccs_ext._data.results.features import read_feature
 from sccs_ext._data.results.fit import Fit
 from sccs_ext._data.results.metrics import METRICS
 from sccs_ext._data.results.palette import label_colors
+from sccs_ext._data.results.store import input_column
+from sccs_ext._exceptions import Refusal
 
 from ._figure import INK, MUTED, Where, band, caption, label_ticks, legend, panels, plot
 from ._points import paint, point_size
@@ -37,6 +40,7 @@ def replicates(
     metrics: Metrics = None,
     *,
     key: str = "sccs",
+    result: str | None = None,
     ax: Where = None,
     show: bool | None = None,
     return_fig: bool = False,
@@ -50,8 +54,10 @@ def replicates(
     metrics
         Metrics by any of their names, one panel for each and each fate. By default the first compared, normally CFA.
     """
-    fit = Fit(adata, key)
-    table, tests = (getter(adata, _first(fit, metrics), key=key) for getter in (get.replicates, get.comparison))
+    fit = Fit(adata, key, result=result)
+    table, tests = (
+        getter(adata, _first(fit, metrics), key=key, result=result) for getter in (get.replicates, get.comparison)
+    )
     params = fit.result(_TOOL)["params"]
     colors = _colors(fit)
     axes = []
@@ -86,6 +92,7 @@ def effects(
     metrics: Metrics = None,
     *,
     key: str = "sccs",
+    result: str | None = None,
     ax: Where = None,
     show: bool | None = None,
     return_fig: bool = False,
@@ -99,8 +106,8 @@ def effects(
     metrics
         Metrics by any of their names. By default all that were compared.
     """
-    fit = Fit(adata, key)
-    table = get.comparison(adata, metrics, key=key).query("test != 'omnibus'")
+    fit = Fit(adata, key, result=result)
+    table = get.comparison(adata, metrics, key=key, result=result).query("test != 'omnibus'")
     parts = list(table.groupby("contrast", sort=False))
     labels = [
         METRICS[r.metric].short if pd.isna(r.fate) else METRICS[r.metric].label(r.fate)
@@ -133,6 +140,7 @@ def posthoc(
     metrics: Metrics = None,
     *,
     key: str = "sccs",
+    result: str | None = None,
     ax: Where = None,
     show: bool | None = None,
     return_fig: bool = False,
@@ -146,9 +154,9 @@ def posthoc(
     metrics
         Metrics by any of their names, one panel for each and each fate. By default the first compared, normally CFA.
     """
-    fit = Fit(adata, key)
+    fit = Fit(adata, key, result=result)
     axes = []
-    table = get.comparison(adata, _first(fit, metrics), key=key).query("test == 'pair'")
+    table = get.comparison(adata, _first(fit, metrics), key=key, result=result).query("test == 'pair'")
     names = list(_colors(fit))
     table["note"] = [f"{row.effect:+.2f}\np {_p(row.padj)}" for row in table.itertuples()]
     side = 0.6 * len(names) + 0.06 * max(map(len, names))
@@ -174,6 +182,7 @@ def condition_trends(
     metrics: Metrics = None,
     *,
     key: str = "sccs",
+    result: str | None = None,
     ax: Where = None,
     show: bool | None = None,
     return_fig: bool = False,
@@ -187,10 +196,12 @@ def condition_trends(
     metrics
         Metrics by any of their names, one panel for each and each fate. By default the first compared, normally CFA.
     """
-    fit = Fit(adata, key)
+    fit = Fit(adata, key, result=result)
     axes = []
     colors = _colors(fit)
-    for panel, rows, _ in _by_measure(get.condition_trends(adata, _first(fit, metrics), key=key), ax, (2.9, 2.7)):
+    for panel, rows, _ in _by_measure(
+        get.condition_trends(adata, _first(fit, metrics), key=key, result=result), ax, (2.9, 2.7)
+    ):
         for name, curve in rows.groupby("condition"):
             band(panel, curve["ordering"], curve, colors[name])
         panel.set_xlabel(f"Ordering ({fit.params['ordering']})")
@@ -206,6 +217,7 @@ def condition_stars(
     color: str = "dominant_fate",
     *,
     key: str = "sccs",
+    result: str | None = None,
     ax: Where = None,
     show: bool | None = None,
     return_fig: bool = False,
@@ -221,12 +233,12 @@ def condition_stars(
     color
         A metric, `obs` column or gene.
     """
-    fit = Fit(adata, key)
+    fit = Fit(adata, key, result=result)
     selected = fit.segment >= 0
     params = fit.result(_TOOL)["params"]
-    table = get.replicates(adata, key=key)
+    table = get.replicates(adata, key=key, result=result)
     means = table[table["metric"] == fit.share].groupby(["condition", "fate"])["value"].mean()
-    labels = categories(column(adata, params["condition"], "condition"))
+    labels = _conditions(fit)
     colors = paint(read_feature(fit, color), selected)
     axes = star_panels(fit, len(params["conditions"]), ax)
     size = point_size(selected.sum() // len(axes))
@@ -236,6 +248,24 @@ def condition_stars(
     note = f"Tips: mean of the replicates' {params['estimator']} values (cells: {params['population']})."
     caption(axes, ax, f"{note} Colour: {colors.feature.title}, on the shared graph.")
     return axes
+
+
+def _conditions(fit: Fit) -> pd.Categorical:
+    """Each cell's condition, by the name that it had in the comparison."""
+    stored = fit.stored.get(input_column(fit.result_name(_TOOL), "condition"))
+    if stored is not None:
+        return categories(stored)
+    # Format 1 kept no copy.
+    params = fit.result(_TOOL)["params"]
+    labels = categories(column(fit.adata, params["condition"], "condition"))
+    absent = [name for name in params["conditions"] if name not in labels]
+    if absent and (fit.intact or len(absent) == len(params["conditions"])):
+        raise Refusal(
+            "result_edited",
+            f"obs[{params['condition']!r}] no longer holds {listed(absent)}. Give the conditions their old names, or "
+            "run `sccs.tl.compare_conditions` again.",
+        )
+    return labels
 
 
 def _first(fit: Fit, metrics: Metrics) -> Metrics:

@@ -43,9 +43,15 @@ _STYLE: Any = {
     "legend.title_fontsize": 8,
     "legend.frameon": False,
 }
-_COMMON_DOC = """\
+_KEY_DOC = """\
 key
-    The ``key_added`` of the result to draw.
+    The ``key_added`` of the result to draw."""
+_KEYS_DOC = """\
+key
+    The fit's ``key_added``.
+result
+    The ``key_added`` of the tool's result, if it was given one."""
+_COMMON_DOC = """\
 ax
     Axes to draw on, one for each panel. By default a new figure is made.
 show
@@ -91,7 +97,8 @@ def plot(draw: Callable[P, Any]) -> Callable[P, Drawn]:
             return None
         return axes[0] if len(axes) == 1 else axes
 
-    wrapper.__doc__ = inspect.cleandoc(draw.__doc__ or "") + "\n" + _COMMON_DOC
+    common = _KEYS_DOC if "result" in inspect.signature(draw).parameters else _KEY_DOC
+    wrapper.__doc__ = "\n".join([inspect.cleandoc(draw.__doc__ or ""), common, _COMMON_DOC])
     return wrapper
 
 

@@ -27,6 +27,7 @@ def genes(
     *,
     n: int = 12,
     key: str = "sccs",
+    result: str | None = None,
     ax: Where = None,
     show: bool | None = None,
     return_fig: bool = False,
@@ -40,8 +41,8 @@ def genes(
     fate, n
         Which fates, one panel each, and how many genes.
     """
-    fit = Fit(adata, key)
-    table = get.genes(adata, fate, n=n, key=key)
+    fit = Fit(adata, key, result=result)
+    table = get.genes(adata, fate, n=n, key=key, result=result)
     axes = []
     params = fit.result("fate_genes")["params"]
     for panel, rows, color in _ranked_panels(fit, table, "gene", ax):
@@ -61,6 +62,7 @@ def markers(
     *,
     n: int = 12,
     key: str = "sccs",
+    result: str | None = None,
     ax: Where = None,
     show: bool | None = None,
     return_fig: bool = False,
@@ -74,10 +76,10 @@ def markers(
     fate, n
         Which fates, one panel each, and how many genes.
     """
-    table = get.markers(adata, fate, n=n, key=key)
+    table = get.markers(adata, fate, n=n, key=key, result=result)
     axes = []
     column, label = ("log2fc", "log2 fold change") if table["log2fc"].notna().any() else ("score", "Wilcoxon score")
-    for panel, rows, color in _ranked_panels(Fit(adata, key), table, "gene", ax):
+    for panel, rows, color in _ranked_panels(Fit(adata, key, result=result), table, "gene", ax):
         panel.hlines(rows.index, 0, rows[column], color=color, lw=0.6)
         _dots(panel, rows[column], rows["padj"], color, 6 + 50 * rows["detected"].fillna(0.3))
         panel.set_xlabel(f"{label} vs root")
@@ -95,6 +97,7 @@ def enrichment(
     *,
     n: int = 6,
     key: str = "sccs",
+    result: str | None = None,
     ax: Where = None,
     show: bool | None = None,
     return_fig: bool = False,
@@ -108,13 +111,13 @@ def enrichment(
     fate, n
         Which fates, one panel each, and how many sets.
     """
-    table = get.enrichment(adata, fate, n=n, key=key)
+    table = get.enrichment(adata, fate, n=n, key=key, result=result)
     axes = []
     names = [term if len(term) <= 45 else f"{term[:42]}..." for term in table["term"]]
     table["label"] = [
         f"{name} ({row.overlap}/{row.set_size})" for name, row in zip(names, table.itertuples(), strict=True)
     ]
-    for panel, rows, color in _ranked_panels(Fit(adata, key), table, "label", ax, ncols=2):
+    for panel, rows, color in _ranked_panels(Fit(adata, key, result=result), table, "label", ax, ncols=2):
         evidence = -np.log10(rows["pvalue"].clip(lower=1e-300))
         panel.hlines(rows.index, 0, evidence, color=color, lw=0.6)
         _dots(panel, evidence, rows["padj"], color)

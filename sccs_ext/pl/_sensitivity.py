@@ -18,7 +18,13 @@ if TYPE_CHECKING:
 
 @plot
 def sensitivity(
-    adata: AnnData, *, key: str = "sccs", ax: Where = None, show: bool | None = None, return_fig: bool = False
+    adata: AnnData,
+    *,
+    key: str = "sccs",
+    result: str | None = None,
+    ax: Where = None,
+    show: bool | None = None,
+    return_fig: bool = False,
 ) -> list[Axes]:
     """Show how the root's scores move with the horizon and the anchors, and state which conclusions hold.
 
@@ -30,8 +36,8 @@ def sensitivity(
     adata
         Data after :func:`~sccs_ext.tl.sensitivity`.
     """
-    fit = Fit(adata, key)
-    table = get.sensitivity(adata, key=key)
+    fit = Fit(adata, key, result=result)
+    table = get.sensitivity(adata, key=key, result=result)
     axes = by_horizon, by_anchors, others, cells = panels(4, ax, (4.1, 3.1), 2)
     grid = table[table["anchor_rule"] == "quantile"]
     equal = table[table["anchor_rule"] == "equal"]
@@ -80,7 +86,7 @@ def sensitivity(
     by_horizon.set_title("Root CFA")
     for panel in axes:
         panel.set_ylim(-0.03, 1.03)
-    verdicts = get.conclusions(adata, key=key)
+    verdicts = get.conclusions(adata, key=key, result=result)
     notes = [
         f"{'Holds' if row.holds else 'Does not hold throughout'}: {row.statement}" for row in verdicts.itertuples()
     ]

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 _KIND_COLORS = ("#b8c2cc", "#d55e00", "#0072b2", "#6b6b6b")
 _INTERVAL_CELLS = 150
+_DRAWS = "fate_uncertainty"
 
 
 @plot
@@ -32,7 +33,9 @@ def uncertainty(
     color: str | None = None,
     *,
     population: Cells = "selected",
+    uncertainty: str | None = None,
     key: str = "sccs",
+    result: str | None = None,
     ax: Where = None,
     show: bool | None = None,
     return_fig: bool = False,
@@ -50,9 +53,11 @@ def uncertainty(
         A metric, `obs` column or gene, such as ``"segment"`` or ``"model_entropy"``. By default those two corners.
     population
         The cells to show: ``"root"``, fates, labels, cell names, a mask or ``"selected"``.
+    uncertainty
+        As in :func:`~sccs_ext.get.ambiguity`.
     """
-    fit = Fit(adata, key)
-    table = get.ambiguity(adata, key=key)
+    fit = Fit(adata, key, result=result)
+    table = get.ambiguity(adata, uncertainty=uncertainty, key=key, result=result)
     mask = fit.population(population)[0]
     (panel,) = panels(1, ax, (6.2, 4.2))
     counts = table["kind"][mask].value_counts(sort=False)
@@ -71,7 +76,13 @@ def uncertainty(
 
 @plot
 def state_assignment(
-    adata: AnnData, *, key: str = "sccs", ax: Where = None, show: bool | None = None, return_fig: bool = False
+    adata: AnnData,
+    *,
+    key: str = "sccs",
+    result: str | None = None,
+    ax: Where = None,
+    show: bool | None = None,
+    return_fig: bool = False,
 ) -> list[Axes]:
     """Show how each segment's cells are assigned. The numbers are in :func:`~sccs_ext.get.state_assignment`.
 
@@ -80,7 +91,7 @@ def state_assignment(
     adata
         Data after :func:`~sccs_ext.tl.state_assignment`.
     """
-    table = get.state_assignment(adata, key=key)
+    table = get.state_assignment(adata, key=key, result=result)
     shares = table.pivot_table("share", "segment", "assigned", sort=False)
     side = 1.6 + 0.4 * len(shares) + 0.06 * table["segment"].str.len().max()
     (panel,) = axes = panels(1, ax, (side, side))
@@ -100,6 +111,7 @@ def intervals(
     fate: str | None = None,
     *,
     key: str = "sccs",
+    result: str | None = None,
     ax: Where = None,
     show: bool | None = None,
     return_fig: bool = False,
@@ -115,8 +127,8 @@ def intervals(
     fate
         The fate whose CFA is shown cell by cell, for up to 150 root cells. By default the leading one.
     """
-    fit = Fit(adata, key)
-    table = get.uncertainty(adata, key=key).query("metric in ('cfa', 'dfr')").reset_index()
+    fit = Fit(adata, key, result=result)
+    table = get.uncertainty(adata, key=key, result=result).query("metric in ('cfa', 'dfr')").reset_index()
     fate = fit.pick_fates(fit.fates[table["leads"].fillna(0).argmax()] if fate is None else [fate])[0]
     axes = means, cells, split = panels(3, ax, (3.3, 2.1 + 0.22 * len(table)))
     colors = [fit.colors.get(name, INK) for name in table["fate"]]
@@ -128,7 +140,7 @@ def intervals(
     cfa = fit.values(f"cfa_{fate}")
     shown = sample((fit.segment == 0) & ~np.isnan(cfa), _INTERVAL_CELLS)
     shown = shown[np.argsort(cfa[shown])]
-    low, high = (fit.values(f"cfa_{end}_{fate}")[shown] for end in ("low", "high"))
+    low, high = (fit.result_values(_DRAWS, f"cfa_{end}_{fate}")[shown] for end in ("low", "high"))
     cells.vlines(range(len(shown)), low, high, fit.colors[fate], lw=0.8, alpha=0.6)
     cells.plot(cfa[shown], color=INK, lw=1)
     cells.set(
@@ -136,11 +148,16 @@ def intervals(
     )
 
     parts = {"open outcome": "#b8c2cc", "model doubt": "#d55e00"}
-    entropy = pd.DataFrame({"open outcome": fit.values("outcome_entropy"), "model doubt": fit.values("model_entropy")})
+    entropy = pd.DataFrame(
+        {
+            "open outcome": fit.result_values(_DRAWS, "outcome_entropy"),
+            "model doubt": fit.result_values(_DRAWS, "model_entropy"),
+        }
+    )
     stacked_bars(split, entropy.groupby(fit.segment_labels, observed=True).mean(), parts)
     split.set(xlabel="Mean entropy", title="Why the future is open")
     legend(split, parts, loc="lower right", bbox_to_anchor=None)
-    params = fit.result("fate_uncertainty")["params"]
+    params = fit.result(_DRAWS)["params"]
     note = (
         f"{params['confidence']:.0%} intervals from {params['n_draws']} draws ({params['draws']}); they leave out a "
         "wrong velocity model."

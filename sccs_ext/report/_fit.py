@@ -5,6 +5,7 @@ from __future__ import annotations
 import pandas as pd
 
 from sccs_ext import get, pl
+from sccs_ext._data.results.currency import changes
 from sccs_ext._data.results.fit import Fit
 from sccs_ext._data.results.metrics import FLUX, FUTURE, METRICS, REACH, SPECIFICITY, metrics_of
 
@@ -17,6 +18,19 @@ def meaning(section: Section, record: dict[str, str]) -> None:
     section.text(
         f"{record['quantity']}. What is random: {record['random']}. Conditioned on: {record['conditioned_on']}.", "note"
     )
+
+
+def notice(section: Section, fit: Fit) -> None:
+    """Say so if the inputs of the fit, or of a result built on it, have changed since."""
+    checked = [(f"fit {fit.key!r}", fit.mode, fit.changes)]
+    checked += [(f"result {name!r}", part["tool"], changes(fit, name)) for name, part in sorted(fit.results.items())]
+    for what, tool, changed in checked:
+        if changed:
+            message = (
+                f"The {what} is out of date: {', and '.join(changed)} since. Its numbers below are not those of the "
+                f"data as they are now. Run sccs.tl.{tool} again."
+            )
+            section.verdicts([("warning", "result_stale", message)])
 
 
 def scores(section: Section, fit: Fit) -> None:

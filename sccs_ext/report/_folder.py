@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import re
+import shutil
 from hashlib import file_digest, sha256
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from sccs_ext._data.findings import listed
 from sccs_ext._exceptions import Refusal
+from sccs_ext._utils.interrupts import uninterrupted
 
 _LIST = ".sccs-report"
 _HEADER = "Files that sccs.report wrote, and may replace."
@@ -33,18 +36,25 @@ class Folder:
         self._check(["report.html"])
 
     def write(self, files: dict[str, bytes]) -> None:
-        """Write these files, and remove those of an earlier report that are left over."""
+        """Write these files, and remove those of an earlier report that are left over.
+
+        All goes to a hidden folder first, so that a full disk or Ctrl-C leaves the earlier report whole.
+        """
         self._check(list(files))
         written = {(sha256(content).hexdigest(), name) for name, content in files.items()}
-        # Listed first, so that a report that was cut short can be written again.
-        self._list(self.known | written)
-        for name in {name for _, name in self.known} - set(files):
-            if self._ours(name):
-                (self.path / name).unlink()
-        for name, content in files.items():
-            (self.path / name).parent.mkdir(exist_ok=True)
-            (self.path / name).write_bytes(content)
-        self._list(written)
+        left_over = [name for name in {name for _, name in self.known} - set(files) if self._ours(name)]
+        # Both reports are listed during the moves, so that even a killed process leaves no file unaccounted for.
+        moves = [(_LIST, _listing(self.known | written)), *files.items(), (_LIST, _listing(written))]
+        self.path.mkdir(parents=True, exist_ok=True)
+        with TemporaryDirectory(prefix=f"{_LIST}-", dir=self.path) as staging:
+            for number, (name, content) in enumerate(moves):
+                Path(staging, str(number)).write_bytes(content)
+                (self.path / name).parent.mkdir(exist_ok=True)
+            with uninterrupted():
+                for name in left_over:
+                    (self.path / name).unlink()
+                for number, (name, _) in enumerate(moves):
+                    shutil.move(Path(staging, str(number)), self.path / name)
 
     def _ours(self, name: str) -> bool:
         if (self.path / name).is_symlink() or not (self.path / name).is_file():
@@ -61,7 +71,7 @@ class Folder:
                 "Nothing was written. Move it away, or choose another folder.",
             )
 
-    def _list(self, entries: set[tuple[str, str]]) -> None:
-        self.path.mkdir(parents=True, exist_ok=True)
-        lines = [_HEADER, *(f"{digest}  {name}" for digest, name in sorted(entries))]
-        (self.path / _LIST).write_text("\n".join(lines) + "\n", encoding="utf-8")
+
+def _listing(entries: set[tuple[str, str]]) -> bytes:
+    lines = [_HEADER, *(f"{digest}  {name}" for digest, name in sorted(entries))]
+    return ("\n".join(lines) + "\n").encode()

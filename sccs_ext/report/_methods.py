@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 from sccs_ext._data.results.fit import Fit
 from sccs_ext._data.results.metrics import FUTURE
+from sccs_ext._data.results.provenance import NOT_RECORDED
 
 from ._tool import in_words
 
@@ -17,7 +18,7 @@ def _ordering(fit: Fit) -> str:
 
 def segment_names(fit: Fit) -> list[str]:
     """The fates, each with its labels if those are not just its name."""
-    labels = fit.record["labels"].groupby("segment")["label"].agg(list)
+    labels = fit.members
     return [name if labels[name] == [name] else f"{name} ({', '.join(labels[name])})" for name in fit.fates]
 
 
@@ -38,12 +39,13 @@ def fit_methods(fit: Fit) -> Iterator[str]:
     """The sentences for the fit itself."""
     params = fit.params
     record = fit.record
+    model = record["velocity_model"]
+    # The graph may be older than the installed scVelo, so no version of it is named.
     graph = "a supplied transition matrix"
-    if "transition" not in params or record["velocity_model"] != "not recorded":
-        graph = (
-            f"the transition matrix of the RNA-velocity graph (scVelo {record['versions']['scvelo']}; velocity model: "
-            f"{record['velocity_model']})"
-        )
+    if model != NOT_RECORDED:
+        graph = f"the transition matrix of the RNA-velocity graph (velocity model: {model})"
+    elif "transition" not in params:
+        graph = "the transition matrix of the RNA-velocity graph"
     yield (
         f"Cell fates were scored with sccs-ext {record['versions']['sccs-ext']}, which implements the methods of scCS "
         f"(Kriukov), on {graph} of {record['graph']['n_cells']:,} cells."

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import replace
+from itertools import groupby
 from typing import TYPE_CHECKING
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -15,7 +17,7 @@ from . import _fit
 from ._methods import fit_methods
 from ._parts import Section
 from ._session import session
-from ._tool import Record
+from ._tool import Record, Tool
 from ._tools import TOOLS
 
 if TYPE_CHECKING:
@@ -40,22 +42,33 @@ class _Page:
         self.sections: list[Section] = []
         self.methods: list[str] = []
 
-    def section(self, heading: str, *, key: str, prefix: str = "") -> Section:
+    def section(self, heading: str, *, key: str, result: str | None = None, prefix: str = "") -> Section:
         """A part of the section with this heading, which is started if it is not the last one."""
         if not self.sections or self.sections[-1].title != heading:
             self.sections.append(Section(title=heading, adata=self.adata, key=key, files=self.files))
-        return replace(self.sections[-1], key=key, prefix=prefix)
+        return replace(self.sections[-1], key=key, result=result, prefix=prefix)
 
     def add_results(self, fit: Fit, *, under: str = "", prefix: str = "") -> None:
         """Add what the tools that build on this fit have stored. A second fit's sections go `under` its heading."""
-        for tool in TOOLS:
-            heading = f"{under}: {tool.heading.lower()}" if under else tool.heading
-            if fit.has(tool.name):
-                record = fit.result(tool.name)
-                tool.section(self.section(heading, key=fit.key, prefix=prefix), fit, record)
-                self.methods += tool.methods(fit, record)
-            elif tool.if_absent and fit.mode == FUTURE:
-                self.section(heading, key=fit.key).text(tool.if_absent)
+        for topic, group in groupby(TOOLS, key=lambda tool: tool.heading):
+            heading = f"{under}: {topic.lower()}" if under else topic
+            tools = list(group)
+            for tool in tools:
+                if tool.name in fit.results:
+                    self._add_result(self.section(heading, key=fit.key, result=tool.name, prefix=prefix), tool)
+                elif tool.if_absent and fit.mode == FUTURE and not fit.has(tool.name):
+                    self.section(heading, key=fit.key).text(tool.if_absent)
+            # Results with a name of their own follow, each under its own heading.
+            named = [(tool, name) for tool in tools for name in fit.result_names(tool.name) if name != tool.name]
+            for tool, name in named:
+                files = prefix + _file_prefix(fit, name)
+                self._add_result(self.section(f"{heading} ({name})", key=fit.key, result=name, prefix=files), tool)
+
+    def _add_result(self, section: Section, tool: Tool) -> None:
+        fit = Fit(self.adata, section.key, result=section.result)
+        record = fit.result(tool.name)
+        tool.section(section, fit, record)
+        self.methods += tool.methods(fit, record)
 
     def add_standalone(self, fit: Fit) -> None:
         """Add the results that have their own entry in `uns`."""
@@ -75,6 +88,8 @@ def render(adata: AnnData, key: str, title: str | None) -> dict[str, bytes]:
     """The content of every file of the report, by its path."""
     fit = Fit(adata, key)
     content = _Page(adata)
+    for shown in [fit, *(Fit(adata, name) for name, record in _beside(fit).items() if record["mode"] == INSTANT)]:
+        _fit.notice(content.section("Out of date", key=key), shown)
     for heading, fill in _OF_THE_FIT.items():
         fill(content.section(heading, key=key), fit)
     content.methods += fit_methods(fit)
@@ -84,7 +99,9 @@ def render(adata: AnnData, key: str, title: str | None) -> dict[str, bytes]:
     content.add_standalone(fit)
     content.section("Methods", key=key).text(" ".join(content.methods), "methods")
     versions = content.section("Versions", key=key)
-    versions.facts({"At the fit": ", ".join(f"{name} {v}" for name, v in sorted(fit.record["versions"].items()))})
+    versions.facts(
+        {"Installed at the fit": ", ".join(f"{name} {v}" for name, v in sorted(fit.record["versions"].items()))}
+    )
     versions.text(session(), "preformatted")
 
     environment = Environment(
@@ -98,6 +115,12 @@ def render(adata: AnnData, key: str, title: str | None) -> dict[str, bytes]:
     return content.files | {"report.html": page.encode()}
 
 
+def _file_prefix(fit: Fit, name: str) -> str:
+    """What a named result's files start with. A name that had to be changed is numbered, so that no two collide."""
+    safe = re.sub(r"[^\w-]", "-", name, flags=re.ASCII)[:60]
+    return f"result_{name}_" if safe == name else f"result{sorted(fit.results).index(name) + 1}_{safe}_"
+
+
 def _beside(fit: Fit) -> dict[str, Record]:
     """Results with their own entry in `uns`, unless they belong to another fit or another furcation."""
     found = {}
@@ -105,6 +128,10 @@ def _beside(fit: Fit) -> dict[str, Record]:
         mode = record.get("mode")
         if name == fit.key or mode not in _STANDALONE or record.get("built_on", fit.key) != fit.key:
             continue
-        if mode != INSTANT or record["labels"].to_numpy().tolist() == fit.record["labels"].to_numpy().tolist():
+        if mode != INSTANT or ((other := Fit.if_any(fit.adata, name)) and _same_furcation(other, fit)):
             found[name] = read_record(fit.adata, name, (mode,))
     return found
+
+
+def _same_furcation(one: Fit, other: Fit) -> bool:
+    return list(one.members.items()) == list(other.members.items())

@@ -13,6 +13,8 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 
+from sccs_ext._exceptions import Refusal
+
 if TYPE_CHECKING:
     from anndata import AnnData
 
@@ -30,6 +32,7 @@ class Section:
     adata: AnnData
     key: str
     files: dict[str, bytes]
+    result: str | None = None
     prefix: str = ""
     blocks: list[dict[str, Any]] = field(default_factory=list)
 
@@ -73,8 +76,15 @@ class Section:
             self.text(f"`pl.{plot.__name__}` would have {n_panels} panels here, and is left out.", "note")
             return
         path = f"figures/{self.prefix}{name}"
-        with plt.ioff():
-            figure = plot(self.adata, *args, **{"key": self.key, **options}, return_fig=True)
+        which = {"key": self.key} if self.result is None else {"key": self.key, "result": self.result}
+        try:
+            with plt.ioff():
+                figure = plot(self.adata, *args, **(which | options), return_fig=True)
+        except Refusal as refusal:
+            if refusal.code != "result_edited":
+                raise
+            self.text(f"`pl.{plot.__name__}` is left out: {refusal}", "note")
+            return
         try:
             with mpl.rc_context(_SAVING):
                 for kind, metadata in (("svg", {"Date": None}), ("pdf", {"CreationDate": None})):

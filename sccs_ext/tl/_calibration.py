@@ -73,7 +73,11 @@ def calibration(
     n_bins = check_count("n_bins", n_bins)
     findings = Findings()
     store.check_key(adata, key_added, "calibration")
-    fit = Fit(adata, key) if predicted is None or population is not None else None
+    fit = Fit.current(adata, key) if predicted is None or population is not None else None
+    columns = list(predicted.values()) if isinstance(predicted, Mapping) else as_list(predicted)
+    owners = [name for name, other in store.records(adata) if other["ledger"]["key"].isin(columns).any()]
+    for owner in owners:
+        Fit.current(adata, owner)
     counts, names = read_counts(adata, observed, fit.fates if fit and predicted is None else None)
     cells = fit.population(population)[0] if fit else np.ones(adata.n_obs, bool)
     if fit and predicted is None:
@@ -132,8 +136,6 @@ def calibration(
         )
         findings.add("prediction_unskilled", "info", message)
 
-    columns = list(predicted.values()) if isinstance(predicted, Mapping) else as_list(predicted)
-    owners = [name for name, other in store.records(adata) if other["ledger"]["key"].isin(columns).any()]
     record = {
         "mode": "calibration",
         "built_on": key if fit else next(iter(owners), None),

@@ -21,6 +21,7 @@ from sccs_ext._core.statistics.multiple_testing import holm
 from sccs_ext._data.checks import design as design_checks
 from sccs_ext._data.findings import Findings, listed
 from sccs_ext._data.inputs.cell_sets import Cells
+from sccs_ext._data.inputs.columns import categories
 from sccs_ext._data.inputs.design import MIN_CELLS, Design, Hypothesis, read_design, read_hypotheses
 from sccs_ext._data.results.fit import Fit
 from sccs_ext._data.results.metrics import FUTURE, Metric
@@ -53,6 +54,7 @@ def compare_conditions(
     n_jobs: int | None = None,
     rng: Seed = 0,
     key: str = "sccs",
+    key_added: str | None = None,
     copy: bool = False,
 ) -> AnnData | None:
     """Test whether conditions differ in any metric, with the biological replicate as the unit.
@@ -102,6 +104,9 @@ def compare_conditions(
         Seed for random permutations and the bootstrap.
     key
         The fit's ``key_added``.
+    key_added
+        A name for this result, to keep it beside others of this tool. Pass it as `result` to the tables and plots.
+        By default it takes the tool's name. An earlier result of the same name is replaced.
     copy
         Write to a copy and return it.
 
@@ -115,7 +120,8 @@ def compare_conditions(
     check_choice("interval", interval, ("t", "bootstrap"))
     confidence = check_number("confidence", confidence, low=0, high=1, open=True)
     n_permutations = check_count("n_permutations", n_permutations, low=99, high=1_000_000)
-    fit = Fit(adata, key)
+    fit = Fit.current(adata, key)
+    output = fit.output("compare_conditions", key_added)
     findings = Findings()
     generator = np.random.default_rng(rng)
     measures = fit.measures(metrics)
@@ -162,10 +168,20 @@ def compare_conditions(
         "trends": _trend_table(rows, values, bin_centres),
         "diagnostics": findings.table,
     }
+    _note_design(output, adata, design, condition=condition, replicate=replicate, block=block)
     findings.warn()
-    result = Output(key=key, tool="compare_conditions").commit(adata, record, copy=copy)
+    result = output.commit(adata, record, copy=copy)
     log.finished(start, "tables for `get.comparison` and `get.replicates`")
     return result
+
+
+def _note_design(output: Output, adata: AnnData, design: Design, **columns: str | None) -> None:
+    """Remember each cell's labels, so that plots survive a renaming and the report notices a regrouping."""
+    for role, name in columns.items():
+        if name is not None:
+            labels = categories(adata.obs[name])
+            used = design.conditions if role == "condition" else labels.categories
+            output.depends_on_labels(role=role, key=name, labels=labels.set_categories(used))
 
 
 @dataclass(frozen=True, kw_only=True)

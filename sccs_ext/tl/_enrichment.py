@@ -12,7 +12,6 @@ from sccs_ext._core.statistics.multiple_testing import ALPHA, benjamini_hochberg
 from sccs_ext._data.findings import Findings, listed
 from sccs_ext._data.inputs.gene_sets import GeneSets, read_gene_sets
 from sccs_ext._data.results.fit import Fit
-from sccs_ext._data.results.store import Output
 from sccs_ext._exceptions import Refusal
 from sccs_ext._utils import log
 from sccs_ext._utils.arguments import check_choice, check_count, check_number
@@ -28,11 +27,13 @@ def enrichment(
     gene_sets: GeneSets,
     *,
     of: Literal["genes", "markers"] | None = None,
+    result: str | None = None,
     direction: Literal["up", "down"] = "up",
     n_genes: int = 100,
     max_padj: float = ALPHA,
     min_size: int = 5,
     key: str = "sccs",
+    key_added: str | None = None,
     copy: bool = False,
 ) -> AnnData | None:
     """Test which gene sets are over-represented among each fate's top genes. Nothing is downloaded.
@@ -50,6 +51,8 @@ def enrichment(
         ``target``. Weights are not used.
     of
         Take the top of :func:`fate_genes` or of :func:`fate_markers`. By default the former, if it was run.
+    result
+        The ``key_added`` of those genes or markers, if they were given one.
     direction
         Take genes that rise, or fall, with the fate.
     n_genes, max_padj
@@ -58,6 +61,9 @@ def enrichment(
         Test only sets with so many tested genes.
     key
         The fit's ``key_added``.
+    key_added
+        A name for this result, to keep it beside others of this tool. Pass it as `result` to the tables and plots.
+        By default it takes the tool's name. An earlier result of the same name is replaced.
     copy
         Write to a copy and return it.
 
@@ -67,16 +73,19 @@ def enrichment(
         Sets ``uns[key]["results"]["enrichment"]``; see :func:`~sccs_ext.get.enrichment`. It is removed when the genes
         that it was built on are computed again.
     """
-    fit = Fit(adata, key)
+    fit = Fit.current(adata, key, result=result)
+    output = fit.output("enrichment", key_added)
     findings = Findings()
-    of = of or ("markers" if fit.has("fate_markers") and not fit.has("fate_genes") else "genes")
+    only_markers = fit.has("fate_markers") and not fit.has("fate_genes")
+    of = of or ("markers" if only_markers or result in fit.result_names("fate_markers") else "genes")
     check_choice("of", of, _SOURCES)
     check_choice("direction", direction, ("up", "down"))
     n_genes = check_count("n_genes", n_genes)
     min_size = check_count("min_size", min_size)
     max_padj = check_number("max_padj", max_padj, low=0, high=1)
     tool, effect = _SOURCES[of]
-    genes = fit.result(tool)["table"]
+    source = fit.result_name(tool)
+    genes = fit.results[source]["table"]
     start = log.info("computing enrichment")
     genes = genes.assign(strength=genes[effect] * (1 if direction == "up" else -1))
     sets = read_gene_sets(gene_sets, genes["gene"], findings)
@@ -118,7 +127,7 @@ def enrichment(
         "min_size": min_size,
     }
     params["gene_sets"] = Path(gene_sets).name if isinstance(gene_sets, str | PathLike) else f"{len(sets):,} given sets"
-    record = {"params": params, "table": pd.concat(parts), "diagnostics": findings.table, "built_on": tool}
-    result = Output(key=key, tool="enrichment").commit(adata, record, copy=copy)
+    record = {"params": params, "table": pd.concat(parts), "diagnostics": findings.table, "built_on": source}
+    written = output.commit(adata, record, copy=copy)
     log.finished(start, "a table for `get.enrichment`")
-    return result
+    return written

@@ -15,7 +15,6 @@ from sccs_ext._data.inputs.cell_sets import Cells
 from sccs_ext._data.inputs.columns import as_list, combined, complete
 from sccs_ext._data.inputs.expression import read_expression
 from sccs_ext._data.results.fit import Fit
-from sccs_ext._data.results.store import Output
 from sccs_ext._exceptions import Refusal
 from sccs_ext._utils import log
 from sccs_ext._utils.arguments import check_memory, check_number
@@ -38,6 +37,7 @@ def fate_genes(
     use_raw: bool | None = None,
     confidence: float = 0.95,
     key: str = "sccs",
+    key_added: str | None = None,
     copy: bool = False,
 ) -> AnnData | None:
     """Find genes that go with a lean to each fate, among root cells at the same point of the ordering.
@@ -67,6 +67,9 @@ def fate_genes(
         Level of the intervals.
     key
         The fit's ``key_added``.
+    key_added
+        A name for this result, to keep it beside others of this tool. Pass it as `result` to the tables and plots.
+        By default it takes the tool's name. An earlier result of the same name is replaced.
     copy
         Write to a copy and return it.
 
@@ -75,7 +78,8 @@ def fate_genes(
     AnnData or None
         Sets ``uns[key]["results"]["fate_genes"]``; see :func:`~sccs_ext.get.genes`.
     """
-    fit = Fit(adata, key)
+    fit = Fit.current(adata, key)
+    output = fit.output("fate_genes", key_added)
     findings = Findings()
     confidence = check_number("confidence", confidence, low=0, high=1, open=True)
     measures = fit.measures(fit.share if metric is None else [metric])
@@ -133,7 +137,7 @@ def fate_genes(
     table = pd.concat(parts, ignore_index=True).assign(n=units, inference=inference)
     findings.warn()
     record = {"params": params, "table": table, "diagnostics": findings.table}
-    result = Output(key=key, tool="fate_genes").commit(adata, record, copy=copy)
+    result = output.commit(adata, record, copy=copy)
     log.finished(start, "a table for `get.genes`")
     return result
 

@@ -9,7 +9,6 @@ from sccs_ext._core.statistics.multiple_testing import benjamini_hochberg
 from sccs_ext._data.findings import Findings, listed
 from sccs_ext._data.inputs.expression import read_expression
 from sccs_ext._data.results.fit import Fit
-from sccs_ext._data.results.store import Output
 from sccs_ext._exceptions import Refusal
 from sccs_ext._utils import log
 from sccs_ext._utils.progress import progress
@@ -27,6 +26,7 @@ def fate_markers(
     use_raw: bool | None = None,
     tie_correct: bool = False,
     key: str = "sccs",
+    key_added: str | None = None,
     copy: bool = False,
 ) -> AnnData | None:
     """Find the genes that set each fate's own cells apart from the root, by scanpy's Wilcoxon test.
@@ -44,6 +44,9 @@ def fate_markers(
         As in :func:`scanpy.tl.rank_genes_groups`.
     key
         The fit's ``key_added``.
+    key_added
+        A name for this result, to keep it beside others of this tool. Pass it as `result` to the tables and plots.
+        By default it takes the tool's name. An earlier result of the same name is replaced.
     copy
         Write to a copy and return it.
 
@@ -55,7 +58,8 @@ def fate_markers(
     """
     import scanpy as sc
 
-    fit = Fit(adata, key)
+    fit = Fit.current(adata, key)
+    output = fit.output("fate_markers", key_added)
     findings = Findings()
     expression = read_expression(adata, layer, use_raw)
     selected = fit.segment >= 0
@@ -98,6 +102,6 @@ def fate_markers(
     findings.warn()
     params = {"expression": expression.source, "tie_correct": bool(tie_correct)}
     record = {"params": params, "table": table.assign(inference="exploratory (cells)"), "diagnostics": findings.table}
-    result = Output(key=key, tool="fate_markers").commit(adata, record, copy=copy)
+    result = output.commit(adata, record, copy=copy)
     log.finished(start, "a table for `get.markers`")
     return result

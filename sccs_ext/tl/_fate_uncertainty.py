@@ -16,7 +16,6 @@ from sccs_ext._data.inputs.graph import read_graph
 from sccs_ext._data.results import quantities
 from sccs_ext._data.results.fit import Fit
 from sccs_ext._data.results.metrics import FUTURE, METRICS
-from sccs_ext._data.results.store import Output
 from sccs_ext._utils import log
 from sccs_ext._utils.arguments import Seed, check_count, check_memory, check_number
 from sccs_ext._utils.parallel import run_tasks
@@ -36,6 +35,7 @@ def fate_uncertainty(
     n_jobs: int | None = None,
     rng: Seed = 0,
     key: str = "sccs",
+    key_added: str | None = None,
     copy: bool = False,
 ) -> AnnData | None:
     """Measure how much the fate probabilities hang on the cells and velocities that happened to be measured.
@@ -63,6 +63,10 @@ def fate_uncertainty(
         Seed for the bootstrap.
     key
         The fit's ``key_added``.
+    key_added
+        A name for this result, to keep it beside others of this tool. Pass it as `result` to the tables and plots.
+        Its columns then start with that name. By default it takes the tool's name.
+        An earlier result of the same name is replaced.
     copy
         Write to a copy and return it.
 
@@ -80,7 +84,8 @@ def fate_uncertainty(
         ``fate_entropy``, ``outcome_entropy``, ``model_entropy``
             The predictive CFA's entropy, from 0 to 1, and its parts: the outcome is open, and the draws disagree.
     """
-    fit = Fit(adata, key, mode=FUTURE)
+    fit = Fit.current(adata, key, mode=FUTURE)
+    output = fit.output("fate_uncertainty", key_added)
     findings = Findings()
     confidence = check_number("confidence", confidence, low=0, high=1, open=True)
     params = fit.params
@@ -130,7 +135,6 @@ def fate_uncertainty(
     for draw in draws:
         summary.add(draw)
 
-    output = Output(key=key, tool="fate_uncertainty")
     for name, values in summary.cells(params["min_reach"], tails).items():
         if values.ndim == 1:
             output.column(name, values)

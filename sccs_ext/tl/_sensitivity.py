@@ -14,7 +14,6 @@ from sccs_ext._core.markov.transition import build_walk
 from sccs_ext._data.inputs.columns import as_list
 from sccs_ext._data.results.fit import Fit
 from sccs_ext._data.results.metrics import FUTURE
-from sccs_ext._data.results.store import Output
 from sccs_ext._utils import log
 from sccs_ext._utils.arguments import check_count, check_number
 from sccs_ext._utils.parallel import run_tasks
@@ -33,6 +32,7 @@ def sensitivity(
     equal_anchors: bool | int | Sequence[int] = True,
     n_jobs: int | None = None,
     key: str = "sccs",
+    key_added: str | None = None,
     copy: bool = False,
 ) -> AnnData | None:
     """Fit again over horizons and anchor rules, to see which conclusions hold throughout.
@@ -55,6 +55,9 @@ def sensitivity(
         Number of joblib workers. No result depends on it.
     key
         The fit's ``key_added``.
+    key_added
+        A name for this result, to keep it beside others of this tool. Pass it as `result` to the tables and plots.
+        By default it takes the tool's name. An earlier result of the same name is replaced.
     copy
         Write to a copy and return it.
 
@@ -64,7 +67,8 @@ def sensitivity(
         Sets ``uns[key]["results"]["sensitivity"]``; see :func:`~sccs_ext.get.sensitivity` and
         :func:`~sccs_ext.get.conclusions`.
     """
-    fit = Fit(adata, key, mode=FUTURE)
+    fit = Fit.current(adata, key, mode=FUTURE)
+    output = fit.output("sensitivity", key_added)
     params = fit.params
     anchors = fit.record["anchors"].iloc[: len(fit.fates)]
     used = params["effective_horizon"]
@@ -117,6 +121,6 @@ def sensitivity(
             {"fate": fit.fates, "cfa": defined_mean(baseline.cfa), "dfr": fit.values("dfr")[root].mean()}
         ),
     }
-    result = Output(key=key, tool="sensitivity").commit(adata, record, copy=copy)
+    result = output.commit(adata, record, copy=copy)
     log.finished(start, "a table for `get.sensitivity`")
     return result

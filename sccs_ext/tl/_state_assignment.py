@@ -11,7 +11,6 @@ from sccs_ext._data.findings import Findings
 from sccs_ext._data.inputs.expression import read_embedding
 from sccs_ext._data.results import quantities
 from sccs_ext._data.results.fit import Fit
-from sccs_ext._data.results.store import Output
 from sccs_ext._data.results.write_fit import labelled
 from sccs_ext._exceptions import Refusal
 from sccs_ext._utils import log
@@ -29,6 +28,7 @@ def state_assignment(
     n_folds: int = 5,
     rng: Seed = 0,
     key: str = "sccs",
+    key_added: str | None = None,
     copy: bool = False,
 ) -> AnnData | None:
     """Find how surely each selected cell can be placed in the root or a fate now, from its expression.
@@ -49,6 +49,10 @@ def state_assignment(
         Seed for the folds.
     key
         The fit's ``key_added``.
+    key_added
+        A name for this result, to keep it beside others of this tool. Pass it as `result` to the tables and plots.
+        Its columns then start with that name. By default it takes the tool's name.
+        An earlier result of the same name is replaced.
     copy
         Write to a copy and return it.
 
@@ -58,7 +62,8 @@ def state_assignment(
         Sets ``state_<segment>``, ``state_entropy`` (from 0 to 1) and ``assigned_state`` in
         :func:`~sccs_ext.get.cells`, and the model's check in :func:`~sccs_ext.get.state_assignment`.
     """
-    fit = Fit(adata, key)
+    fit = Fit.current(adata, key)
+    output = fit.output("state_assignment", key_added)
     findings = Findings()
     n_folds = check_count("n_folds", n_folds, low=2, high=100)
     selected = fit.segment >= 0
@@ -114,7 +119,7 @@ def state_assignment(
     codes = np.full(adata.n_obs, -1)
     posterior[selected] = inside
     codes[selected] = assigned
-    output = Output(key=key, tool="state_assignment")
+    output.depends_on(adata, role="embedding", slot="obsm", key=use_rep)
     output.columns("state", fit.segments, posterior)
     output.column("state_entropy", normalised_entropy(posterior))
     labelled(output, "assigned_state", codes, fit.segments, list(fit.colors.values()))

@@ -48,7 +48,7 @@ def test_tables_are_copies(fit):
 def test_refusals(fit):
     refuses(fit, "or pass `key=` 'sccs'", sccs.get.cells, key="other")
     refuses(fit, "Did you mean 'dfr'", sccs.get.cells, "dfrr")
-    del fit.obs["sccs_rc"]
+    del fit.obsm["sccs_probability"]
     refuses(fit, "was removed", sccs.get.cells)
     fit.uns["sccs"]["format_version"] = 99
     refuses(fit, "Upgrade", sccs.get.cells)

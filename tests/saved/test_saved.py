@@ -5,23 +5,96 @@ import json
 from pathlib import Path
 
 import anndata as ad
+import numpy as np
 import pandas as pd
 import pytest
+from helpers import AWKWARD, refuses, reloaded, snapshot
+from scipy import sparse
 
 import sccs_ext as sccs
 from sccs_ext._data.results.store import FORMAT_VERSION
 
+HERE = Path(__file__).parent
+VERSIONS = sorted(int(path.name.split(".")[0].removeprefix("format_")) for path in HERE.glob("format_*.h5ad.gz"))
 
-@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
-def test_opens_whole(version, tmp_path):
-    stem = Path(__file__).parent / f"format_{version}"
-    (tmp_path / "saved.h5ad").write_bytes(gzip.decompress(stem.with_suffix(".h5ad.gz").read_bytes()))
-    adata = ad.read_h5ad(tmp_path / "saved.h5ad")
-    tables = json.loads(gzip.decompress(stem.with_suffix(".json.gz").read_bytes()))
-    for name, columns in tables.items():
+
+def saved(version, folder):
+    (folder / "old.h5ad").write_bytes(gzip.decompress((HERE / f"format_{version}.h5ad.gz").read_bytes()))
+    return ad.read_h5ad(folder / "old.h5ad")
+
+
+def assert_same_tables(adata, version, names=None):
+    tables = json.loads(gzip.decompress((HERE / f"format_{version}.json.gz").read_bytes()))
+    for name in names or tables:
         table = getattr(sccs.get, name)(adata)
-        for column, expected in columns.items():
+        for column, expected in tables[name].items():
             values = [None if pd.isna(value) else value for value in table[column].tolist()]
             close = [pytest.approx(x, rel=1e-6, abs=1e-9) if isinstance(x, float) else x for x in expected]
             assert values == close, (name, column)
+
+
+@pytest.fixture
+def first(tmp_path):
+    """The study of format 1, with the graph that it was made on, and expression that follows its scores."""
+    adata = saved(1, tmp_path)
+    cosines = sparse.load_npz(HERE / "format_1_graph.npz")
+    adata.uns["velocity_graph"] = cosines.maximum(0)
+    adata.uns["velocity_graph_neg"] = cosines.minimum(0)
+    signal = adata.obs[["sccs_cfa_=1+1", "sccs_dfr"]].fillna(0).to_numpy().repeat(10, axis=1)
+    adata.X = np.log1p(np.random.default_rng(0).poisson(1 + 20 * signal))
+    adata.obsm["X_pca"] = adata.X[:, ::5]
+    return adata
+
+
+@pytest.mark.parametrize("version", VERSIONS)
+def test_opens_whole(version, tmp_path):
+    adata = saved(version, tmp_path)
+    before = snapshot(adata)
+    assert_same_tables(adata, version)
     assert sccs.get.provenance(adata)["params"]["effective_horizon"] == 64
+    assert snapshot(adata) == before
+
+
+def test_format_1_takes_new_results_beside_its_own(first, tmp_path):
+    sccs.tl.sensitivity(first, horizons=[16, 64], anchor_quantiles=[0.8, 0.9], key_added="grid")
+    sccs.tl.fate_genes(first, key_added="genes")
+    sccs.tl.fate_markers(first, key_added="markers")
+    sccs.tl.enrichment(first, {"set": first.var_names[:8]}, key_added="sets")
+    sccs.tl.compare_conditions(first, "condition", "replicate", metrics="dfr", key_added="reach")
+    sccs.tl.state_assignment(first, key_added="now")
+    sccs.tl.fate_uncertainty(first, n_draws=4, key_added="draws")
+    sccs.tl.calibration(first, "seen", key_added="again")
+    again = reloaded(first, tmp_path)
+    assert again.uns["sccs"]["format_version"] == FORMAT_VERSION
+    tables = json.loads(gzip.decompress((HERE / "format_1.json.gz").read_bytes()))
+    assert_same_tables(again, 1, tables.keys() - {"findings"})
+    new = sccs.get.sensitivity(again, result="grid")["cfa"]
+    assert new.to_numpy() == pytest.approx(sccs.get.sensitivity(again)["cfa"].to_numpy(), abs=1e-5)
+
+
+def test_format_1_has_its_report(first, tmp_path):
+    page = sccs.report(first, tmp_path / "report").read_text(encoding="utf-8")
+    for heading in ("Sensitivity", "Genes", "Conditions", "State and uncertainty", "Instantaneous mode", "VeloViz"):
+        assert f"<h2>{heading}</h2>" in page
+    assert "Out of date" not in page and "is left out" not in page
+
+
+def test_edits_to_format_1_are_noticed(first):
+    first.rename_categories("clusters", [f"new {name}" for name in first.obs["clusters"].cat.categories])
+    sccs.tl.fate_genes(first)
+    first.obs["clusters"] = np.roll(first.obs["clusters"], 1)
+    refuses(first, "'clusters'.*has changed", sccs.tl.fate_genes)
+    first.rename_categories("condition", ["a", "b", "c"])
+    refuses(first, "no longer holds", sccs.pl.condition_stars)
+    first.rename_categories("sccs_dominant_fate", ["α", "β", "γ"])
+    refuses(first, "which the fit did not write", sccs.get.summary)
+
+
+@pytest.mark.parametrize("uns_merge", [None, "first"])
+def test_a_refit_clears_what_format_1_left(first, uns_merge):
+    sccs.pp.transition_matrix(first)
+    joined = ad.concat([first[:200], first[200:]], pairwise=True, uns_merge=uns_merge)
+    joined.obs["sccs_cfa_mine"] = 1.0
+    sccs.tl.future_fate(joined, "Root", ["A", "B"], transition="sccs_transition")
+    assert [name for name in joined.obs if "cfa" in name] == ["sccs_cfa_mine", "sccs_cfa_A", "sccs_cfa_B"]
+    assert f"sccs_instant_affinity_{AWKWARD[1]}" in joined.obs

@@ -5,11 +5,12 @@ numba does not turn four scalar sums into one vector sum, so this loop is given 
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import config, types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
@@ -38,7 +39,16 @@ def _prefetch(builder: Any, address: Any, *, keep: bool = True) -> None:
     builder.call(function, [builder.bitcast(address, byte), short(0), short(3 if keep else 0), short(1)])
 
 
-@intrinsic
+def _intrinsic(*, in_python: Callable[..., Any]) -> Callable[[Callable[..., Any]], Any]:
+    """Define an intrinsic, with what stands in for it under ``NUMBA_DISABLE_JIT=1``."""
+    return lambda definition: in_python if config.DISABLE_JIT else intrinsic(definition)
+
+
+def _row_product(indices: Any, weights: Any, values: Any, first: int, last: int, offset: int) -> np.ndarray:
+    return weights[first:last] @ values[indices[first:last], offset : offset + VECTOR_WIDTH]
+
+
+@_intrinsic(in_python=lambda array, position: None)
 def prefetch(_: Any, array: Any, position: Any) -> Any:
     """Ask for ``array[position]``, which will be read soon."""
 
@@ -50,7 +60,7 @@ def prefetch(_: Any, array: Any, position: Any) -> Any:
     return types.void(array, types.int64), generate
 
 
-@intrinsic
+@_intrinsic(in_python=_row_product)
 def row_product(_: Any, indices: Any, weights: Any, values: Any, first: Any, last: Any, offset: Any) -> Any:
     """``weights[first:last] @ values[indices[first:last], offset:offset + 4]``, for C-contiguous float64 `values`."""
     if (indices.dtype, weights.dtype, values.dtype, values.layout) != (types.int32, types.float64, types.float64, "C"):

@@ -15,10 +15,11 @@ from sccs_ext._data.findings import listed, suggestion
 from sccs_ext._data.inputs.cell_sets import read_cells
 from sccs_ext._data.inputs.columns import as_list, categories, locate
 from sccs_ext._data.inputs.graph import find_graph
+from sccs_ext._data.results import currency, store
 from sccs_ext._data.results.metrics import FUTURE, INSTANT, SHARE, Metric, metrics_of, parse_metric
 from sccs_ext._data.results.palette import segment_colors
 from sccs_ext._data.results.provenance import cells_fingerprint
-from sccs_ext._data.results.store import plain, read_record, read_slot, read_table, records
+from sccs_ext._data.results.store import plain, read_record, read_slot, read_table
 from sccs_ext._exceptions import Missing, Refusal
 
 if TYPE_CHECKING:
@@ -26,13 +27,17 @@ if TYPE_CHECKING:
 
 
 class Fit:
-    """The fit under `key`, for the cells that the AnnData has now."""
+    """The fit under `key`, for the cells that the AnnData has now. `result` picks among several results of a tool."""
 
-    def __init__(self, adata: AnnData, key: str, *, mode: str | None = None) -> None:
+    def __init__(self, adata: AnnData, key: str, *, mode: str | None = None, result: str | None = None) -> None:
         self.adata = adata
         self.key = key
         self.record = read_record(adata, key, (mode,) if mode else (FUTURE, INSTANT))
         self.mode = str(self.record["mode"])
+        self.chosen = result
+        self.stored = store.stored_table(adata, key)
+        self._require_one_run()
+        self.results: Mapping[str, Mapping[str, Any]] = self.record.get("results", {})
         self.params = plain(self.record["params"])
         self.segments: list[str] = list(self.record["segments"]["segment"])
         self.fates = self.segments[1:]
@@ -42,7 +47,44 @@ class Fit:
     @classmethod
     def if_any(cls, adata: AnnData, key: str) -> Fit | None:
         """The fit, for a tool that also works without one."""
-        return cls(adata, key) if dict(records(adata)).get(key, {}).get("mode") in (FUTURE, INSTANT) else None
+        try:
+            return cls(adata, key)
+        except Refusal as refusal:
+            if refusal.code in ("fit_missing", "result_mixed"):
+                return None
+            raise
+
+    @classmethod
+    def current(cls, adata: AnnData, key: str, *, mode: str | None = None, result: str | None = None) -> Fit:
+        """The fit, for a tool that builds on it. One whose inputs have changed since is refused."""
+        fit = cls(adata, key, mode=mode, result=result)
+        fit.require_current()
+        return fit
+
+    @cached_property
+    def changes(self) -> list[str]:
+        """Which of the fit's inputs have changed since, in words."""
+        return currency.changes(self)
+
+    def require_current(self) -> None:
+        """Refuse a fit that its inputs would no longer give."""
+        if self.changes:
+            raise Refusal(
+                "result_stale",
+                f"The fit {self.key!r} is out of date: {', and '.join(self.changes)} since. "
+                f"Run `sccs.tl.{self.mode}` again.",
+            )
+
+    def output(self, tool: str, key_added: str | None) -> store.Output:
+        """Where a tool that builds on the fit plans its result. A bad name is refused now, before the work."""
+        output = store.Output(key=self.key, tool=tool, key_added=key_added)
+        output.check_name(self.results)
+        return output
+
+    @property
+    def members(self) -> dict[str, list[str]]:
+        """The labels of each segment."""
+        return self.record["labels"].groupby("segment", sort=False)["label"].agg(list).to_dict()
 
     @property
     def names(self) -> list[str]:
@@ -52,7 +94,40 @@ class Fit:
     def column(self, name: str) -> pd.Series:
         """One per-cell result."""
         place = self._places[name]
-        return self._stored(place.slot, place.key)[place.field] if place.field else self._stored(place.slot, place.key)
+        if place.field:
+            table = self._stored(place.slot, place.key)
+            if place.field not in getattr(table, "columns", []):
+                raise self._edited(f"obsm[{place.key!r}] has lost its column {place.field!r}")
+            return table[place.field]
+        values = self.stored.get(f"obs.{place.key}")
+        if values is None:
+            return self._from_obs(name, place.key)
+        if values.dtype == "category" and len(values) != self.record["graph"]["n_cells"]:
+            return values.cat.remove_unused_categories()  # as AnnData does in `obs`
+        return values
+
+    def _from_obs(self, name: str, key: str) -> pd.Series:
+        """A column of format 1, which has no stored copy. Labels that are not the fit's show that it was edited."""
+        values = self._stored("obs", key)
+        if not pd.api.types.is_numeric_dtype(values):
+            known = STATUSES if name == "status" else [*self.segments, *self.outcome_names]
+            if strange := [label for label in values.dropna().unique() if label not in known]:
+                raise self._edited(f"obs[{key!r}] holds {listed(strange, 4)}, which the fit did not write")
+        return values
+
+    def _edited(self, evidence: str) -> Refusal:
+        return Refusal("result_edited", f"{evidence}. Undo that change, or run `sccs.tl.{self.mode}` again.")
+
+    def _require_one_run(self) -> None:
+        # `uns_merge` keeps one sample's record, or only the parts that all have in common.
+        if "cells_fingerprint" not in self.record or "n_cells" not in self.record.get("graph", {}):
+            whole = False
+        elif "run" in self.stored:
+            whole = (self.stored["run"].to_numpy(dtype=float, na_value=np.nan) == self.record.get("run")).all()
+        else:
+            whole = self.adata.n_obs <= self.record["graph"]["n_cells"]
+        if not whole:
+            raise store.mixed(self.key, self.mode)
 
     def values(self, name: str) -> np.ndarray:
         """One numeric per-cell result."""
@@ -110,8 +185,7 @@ class Fit:
         colors = dict(zip(self.segments, self.record["segments"]["color"], strict=True))
         groupby = self.params["groupby"]
         if f"{groupby}_colors" in self.adata.uns and groupby in self.adata.obs:
-            members = self.record["labels"].groupby("segment", sort=False)["label"].agg(list).to_dict()
-            colors |= segment_colors(self.adata, groupby, categories(self.adata.obs[groupby]), members)
+            colors |= segment_colors(self.adata, groupby, categories(self.adata.obs[groupby]), self.members)
         return colors
 
     def metric(self, name: str) -> tuple[Metric, str | None]:
@@ -167,11 +241,30 @@ class Fit:
             raise Refusal("cells_invalid", f"No cells of {listed(items)} are left in this AnnData. Use the whole one.")
         return mask, ", ".join(items) if items and named else f"{mask.sum():,} chosen"
 
+    def result_names(self, tool: str) -> list[str]:
+        """The names of a tool's results: the default first, and the others sorted."""
+        names = [name for name, result in self.results.items() if result["tool"] == tool]
+        return sorted(names, key=lambda name: (name != tool, name))
+
+    def result_name(self, tool: str) -> str:
+        """Which of a tool's results is meant: the one that was chosen, else the default, else the only one."""
+        names = self.result_names(tool)
+        if not names:
+            raise Missing("fit_missing", f"The fit {self.key!r} has no such result yet. Run `sccs.tl.{tool}` first.")
+        if self.chosen in names:
+            return str(self.chosen)
+        if self.chosen is None and (names[0] == tool or len(names) == 1):
+            return names[0]
+        problem = "several results" if self.chosen is None else f"no result {self.chosen!r}"
+        raise Missing("fit_missing", f"`sccs.tl.{tool}` has {problem} in {self.key!r}. Pass `result=` {listed(names)}.")
+
     def result(self, tool: str) -> Mapping[str, Any]:
         """What a tool that builds on the fit has stored."""
-        if not self.has(tool):
-            raise Missing("fit_missing", f"The fit {self.key!r} has no such result yet. Run `sccs.tl.{tool}` first.")
-        return self.record["results"][tool]
+        return self.results[self.result_name(tool)]
+
+    def result_values(self, tool: str, name: str) -> np.ndarray:
+        """One of that tool's numeric per-cell columns."""
+        return self.values(store.result_prefix(tool, self.result_name(tool)) + name)
 
     def table(self, tool: str, name: str = "table") -> pd.DataFrame:
         """A copy of one of that tool's tables."""
@@ -179,9 +272,9 @@ class Fit:
 
     def has(self, tool: str) -> bool:
         """Whether that tool has run on this fit."""
-        return tool in self.record.get("results", {})
+        return bool(self.result_names(tool))
 
-    @property
+    @cached_property
     def intact(self) -> bool:
         """Whether the cells are those of the fit, in the same order."""
         return cells_fingerprint(self.star, self.codes("status", list(STATUSES))) == self.record["cells_fingerprint"]
@@ -198,10 +291,13 @@ class Fit:
     def graph(self) -> Graph:
         """The graph that the fit was made on."""
         self.require_intact()
-        graph = find_graph(self.adata, self.params.get("transition"), self.params["vkey"]).graph
-        if graph.fingerprint != self.record["graph"]["fingerprint"]:
-            raise Refusal("graph_stale", f"The graph has changed since the fit. Run `sccs.tl.{self.mode}` again.")
-        return graph
+        self.require_current()
+        return self.present_graph
+
+    @cached_property
+    def present_graph(self) -> Graph:
+        """The graph that is now where the fit found its own."""
+        return find_graph(self.adata, self.params.get("transition"), self.params["vkey"]).graph
 
     def _stored(self, slot: str, key: str) -> Any:
         return read_slot(self.adata, slot, key, self.mode)

@@ -11,9 +11,10 @@ import pandas as pd
 from sccs_ext._core.fate.scores import STATUSES
 from sccs_ext._core.fate.star import jittered
 from sccs_ext._data.inputs.problem import Request, Setup
+from sccs_ext._data.results.dependencies import Input
 from sccs_ext._data.results.palette import STATUS_COLORS, segment_colors
-from sccs_ext._data.results.provenance import cells_fingerprint, versions
-from sccs_ext._data.results.store import Output
+from sccs_ext._data.results.provenance import NOT_RECORDED, cells_fingerprint, velocity_model, versions
+from sccs_ext._data.results.store import Output, owned
 from sccs_ext._utils.arguments import Seed
 
 if TYPE_CHECKING:
@@ -44,9 +45,10 @@ def plan_fit(
     output.put("obsm", f"X_{key}_star", star)
     output.put("obsm", f"{key}_star_step", setup.star_step.copy())
     output.claim("obsm", f"{request.vkey}_{key}_star")
+    _plan_inputs(output, adata, setup)
 
     transition = request.transition if isinstance(request.transition, str) else None
-    if not source.key or transition == f"{key}_graph":
+    if not source.key or (transition == f"{key}_graph" and ("obsp", transition) in owned(adata, key)):
         transition = f"{key}_graph"  # later tools need the matrix again
         output.put("obsp", transition, source.graph.edges.matrix)
     rescaled, empty = setup.row_totals()
@@ -82,7 +84,7 @@ def plan_fit(
 def labelled(output: Output, name: str, codes: np.ndarray, labels: list[str], colors: list[str]) -> None:
     """Plan a categorical column, with the colours that scanpy's plots will use for it."""
     output.column(name, pd.Categorical.from_codes(codes, labels))
-    output.put("uns", f"{output.key}_{name}_colors", np.array(colors, dtype=object))
+    output.put("uns", f"{output.key}_{output.prefix}{name}_colors", np.array(colors, dtype=object))
 
 
 def plan_scores(output: Output, scores: Mapping[str, np.ndarray], fates: list[str], share: str) -> None:
@@ -94,10 +96,23 @@ def plan_scores(output: Output, scores: Mapping[str, np.ndarray], fates: list[st
             output.column(name, values)
 
 
+def _plan_inputs(output: Output, adata: AnnData, setup: Setup) -> None:
+    """Note the labels and the ordering for the check in `currency.py`."""
+    furcation = setup.furcation
+    labels = furcation.labels
+    # The last entry is for missing labels.
+    used = np.zeros(len(labels.categories) + 1, bool)
+    used[labels.codes[(furcation.segment >= 0) | (setup.given >= 0)]] = True
+    output.depends_on_labels(
+        role="labels", key=furcation.groupby, labels=labels.set_categories(labels.categories[used[:-1]])
+    )
+    if setup.ordering.name in adata.obs:
+        output.inputs.append(Input(role="ordering", kind="ordering", slot="obs", key=setup.ordering.name))
+
+
 def _velocity_model(adata: AnnData, request: Request) -> str:
-    vkey: str | None = request.vkey
-    if request.transition is not None:
-        # `pp.transition_matrix` notes which velocities it used; of other matrices we know nothing.
-        made = adata.uns.get(f"{request.transition}_params", {}) if isinstance(request.transition, str) else {}
-        vkey = made.get("vkey")
-    return str(adata.uns.get(f"{vkey}_params", {}).get("mode", "not recorded"))
+    if request.transition is None:
+        return velocity_model(adata, request.vkey)
+    # `pp.transition_matrix` notes the model at the time; of other matrices we know nothing.
+    made = adata.uns.get(f"{request.transition}_params", {}) if isinstance(request.transition, str) else {}
+    return str(made.get("velocity_model", NOT_RECORDED))

@@ -14,8 +14,8 @@ from sccs_ext.report._tool import Record, Tool, in_words
 
 def _section(section: Section, fit: Fit, record: Record) -> None:
     params = record["params"]
-    table = get.comparison(fit.adata, key=fit.key)
-    replicates = get.replicates(fit.adata, key=fit.key)
+    table = get.comparison(fit.adata, key=fit.key, result=section.result)
+    replicates = get.replicates(fit.adata, key=fit.key, result=section.result)
     counts = replicates.groupby("condition", sort=False)["replicate"].nunique()
     facts = {"Replicates": ", ".join(f"{name} {count}" for name, count in counts.items()), "Design": params["design"]}
     section.facts(facts | {"Cells": params["population"], "Estimator": params["estimator"]})

@@ -12,7 +12,7 @@ from sccs_ext.report._tool import Record, Tool
 
 def _section(section: Section, fit: Fit, record: Record) -> None:
     section.figure("enrichment", "Gene sets among each fate's top genes.", pl.enrichment, n_panels=len(fit.fates))
-    section.table("enrichment", get.enrichment(fit.adata, key=fit.key), link_only=True)
+    section.table("enrichment", get.enrichment(fit.adata, key=fit.key, result=section.result), link_only=True)
 
 
 def _methods(fit: Fit, record: Record) -> Iterator[str]:

@@ -15,7 +15,7 @@ def _section(section: Section, fit: Fit, record: Record) -> None:
     section.figure(
         "genes", "Genes that go with the score, at the same point of the ordering.", pl.genes, n_panels=len(fit.fates)
     )
-    section.table("genes", get.genes(fit.adata, key=fit.key), link_only=True)
+    section.table("genes", get.genes(fit.adata, key=fit.key, result=section.result), link_only=True)
 
 
 def _methods(fit: Fit, record: Record) -> Iterator[str]:

@@ -14,7 +14,7 @@ from sccs_ext.report._tool import Record, Tool
 def _section(section: Section, fit: Fit, record: Record) -> None:
     meaning(section, record["meaning"])
     section.figure("intervals", "How much the scores hang on the cells that were caught.", pl.intervals)
-    section.table("uncertainty", get.uncertainty(fit.adata, key=fit.key))
+    section.table("uncertainty", get.uncertainty(fit.adata, key=fit.key, result=section.result))
 
 
 def _methods(fit: Fit, record: Record) -> Iterator[str]:

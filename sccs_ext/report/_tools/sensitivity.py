@@ -11,12 +11,12 @@ from sccs_ext.report._tool import Record, Tool, in_words
 
 
 def _section(section: Section, fit: Fit, record: Record) -> None:
-    table = get.conclusions(fit.adata, key=fit.key)
+    table = get.conclusions(fit.adata, key=fit.key, result=section.result)
     section.verdicts(
         [("ok", "holds", r.statement) if r.holds else ("warning", "varies", r.statement) for r in table.itertuples()]
     )
     section.figure("sensitivity", "The root's scores under each setting.", pl.sensitivity)
-    section.table("sensitivity", get.sensitivity(fit.adata, key=fit.key), link_only=True)
+    section.table("sensitivity", get.sensitivity(fit.adata, key=fit.key, result=section.result), link_only=True)
 
 
 def _methods(fit: Fit, record: Record) -> Iterator[str]:
