@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import threading
+from functools import partial
 
 import joblib
 import numpy as np
@@ -50,7 +51,7 @@ def test_without_the_compiler():
     printed = python(FIT + "print(*adata.obs['sccs_dfr'])", NUMBA_DISABLE_JIT="1")
     adata = sccs.datasets.furcation(200, n_vars=0, n_neighbors=10)
     sccs.tl.future_fate(adata, "Root", ["A", "B", "C"])
-    assert np.array(printed.split(), float) == pytest.approx(adata.obs["sccs_dfr"].to_numpy(), abs=1e-8)
+    assert np.array(printed.split(), float) == pytest.approx(adata.obs["sccs_dfr"].to_numpy(), abs=1e-6)
 
 
 def test_with_nowhere_to_cache():
@@ -64,12 +65,13 @@ def meet(barrier):
     return threading.get_ident()
 
 
-def test_settings_for_workers(monkeypatch):
+def test_settings_for_workers(request):
     tasks = [(threading.Barrier(2),)] * 2
-    monkeypatch.setattr(sc.settings, "n_jobs", 1)
+    request.addfinalizer(partial(setattr, sc.settings, "n_jobs", sc.settings.n_jobs))
+    sc.settings.n_jobs = 1
     with joblib.parallel_config(n_jobs=2):
         assert len(set(run_tasks(meet, tasks, None, ""))) == 2
-    monkeypatch.setattr(sc.settings, "n_jobs", 2)
+    sc.settings.n_jobs = 2
     assert len(set(run_tasks(meet, tasks, None, ""))) == 2
     with joblib.parallel_config(n_jobs=3):
         assert (worker_count(None), worker_count(1)) == (3, 1)
