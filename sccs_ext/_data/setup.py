@@ -13,6 +13,7 @@ from sccs_ext._core.fate.star import centre_line
 from sccs_ext._core.markov.solver.absorption import check_size
 from sccs_ext._core.markov.transition import build_walk
 from sccs_ext._core.markov.walk import Walk
+from sccs_ext._data.checks import direction
 from sccs_ext._data.checks import fit as fit_checks
 from sccs_ext._data.findings import Findings
 from sccs_ext._data.inputs.cell_sets import read_given_anchors
@@ -29,12 +30,14 @@ def prepare(adata: AnnData, request: Request, findings: Findings) -> Setup | Non
     """Resolve and check a request. Gives None only if `findings` is lenient and holds an error."""
     furcation = findings.attempt("fates_invalid", read_furcation, adata, request.root, request.fates, request.groupby)
     labels = None if furcation is None else furcation.labels.codes
-    source = findings.attempt("graph_invalid", read_graph, adata, request.transition, request.vkey, labels, findings)
+    source = findings.attempt(
+        "graph_invalid", read_graph, adata, request.transition, request.vkey, labels, findings, request.trust_graph
+    )
     if furcation is None:
         return None
     fit_checks.group_sizes(furcation, findings)
     chosen = findings.attempt(
-        "anchors_invalid", read_given_anchors, adata, furcation, request.anchors, request.competing
+        "anchors_invalid", read_given_anchors, adata, furcation, request.anchors, request.competing, findings
     )
     given, outcome_names = chosen or (np.full(adata.n_obs, -1, np.int16), furcation.fates)
     anchors_for = partial(
@@ -44,8 +47,9 @@ def prepare(adata: AnnData, request: Request, findings: Findings) -> Setup | Non
         quantile=request.anchor_quantile,
         min_cells=int(request.min_anchor_cells),
     )
+    vkey = (source.vkey if source else None) or request.vkey
     ordering = findings.attempt(
-        "ordering_unsuitable", read_ordering, adata, request.ordering, furcation, anchors_for, findings
+        "ordering_unsuitable", read_ordering, adata, request.ordering, furcation, anchors_for, findings, vkey
     )
     if source is None or chosen is None or ordering is None:
         return None
@@ -73,6 +77,6 @@ def prepare(adata: AnnData, request: Request, findings: Findings) -> Setup | Non
         star=star,
         star_step=step[:, 1:],
     )
-    for check in (fit_checks.rows, fit_checks.flux, fit_checks.coverage):
+    for check in (direction.flow, fit_checks.rows, fit_checks.flux, fit_checks.coverage):
         check(setup, findings)
     return setup

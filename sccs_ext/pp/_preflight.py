@@ -1,7 +1,6 @@
 from __future__ import annotations
 
 import textwrap
-from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 from html import escape
@@ -12,6 +11,7 @@ import pandas as pd
 from sccs_ext._data.checks import design as design_checks
 from sccs_ext._data.checks import fit as fit_checks
 from sccs_ext._data.findings import Findings
+from sccs_ext._data.inputs.cell_sets import Anchors
 from sccs_ext._data.inputs.columns import CellValues
 from sccs_ext._data.inputs.design import MIN_CELLS, read_design, read_hypotheses
 from sccs_ext._data.inputs.furcation import Fates, Labels
@@ -79,9 +79,10 @@ def preflight(
     ordering: CellValues | None = None,
     transition: Transition | None = None,
     vkey: str = "velocity",
+    trust_graph: bool = False,
     anchor_quantile: float = 0.9,
     min_anchor_cells: int = 10,
-    anchors: Mapping[Any, Any] | None = None,
+    anchors: Anchors | None = None,
     competing: Any = None,
     ordering_scale: str = "rank",
     condition: str | None = None,
@@ -97,7 +98,7 @@ def preflight(
 
     Parameters
     ----------
-    adata, root, fates, groupby, ordering, transition, vkey
+    adata, root, fates, groupby, ordering, transition, vkey, trust_graph
         As in :func:`~sccs_ext.tl.future_fate`.
     anchor_quantile, min_anchor_cells, anchors, competing, ordering_scale
         Likewise.
@@ -118,6 +119,7 @@ def preflight(
         ordering=ordering,
         transition=transition,
         vkey=vkey,
+        trust_graph=trust_graph,
         anchor_quantile=anchor_quantile,
         min_anchor_cells=min_anchor_cells,
         anchors=anchors,

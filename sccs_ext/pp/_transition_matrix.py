@@ -21,6 +21,7 @@ def transition_matrix(
     adata: AnnData,
     *,
     vkey: str = "velocity",
+    trust_graph: bool = False,
     scale: float = transition.SCALE,
     self_transitions: bool = True,
     key_added: str = "sccs_transition",
@@ -37,7 +38,9 @@ def transition_matrix(
     adata
         Data after ``scv.tl.velocity_graph``.
     vkey
-        Name of the velocities.
+        Name of the velocities, or the `obsp` key of a ready matrix of cosines.
+    trust_graph
+        As in :func:`~sccs_ext.tl.future_fate`. Fits on the stored matrix remember it.
     scale
         The factor on the cosines. Higher values follow the velocity more strictly.
     self_transitions
@@ -51,18 +54,42 @@ def transition_matrix(
     -------
     AnnData or None
         Sets ``obsp[key_added]`` and ``uns[f"{key_added}_params"]``.
+
+    See Also
+    --------
+    sccs_ext.tl.future_fate : Takes the key as `transition`.
+
+    References
+    ----------
+    Bergen et al. (2020), Generalizing RNA velocity to transient cell states through dynamical modeling,
+    Nature Biotechnology.
+
+    Examples
+    --------
+    >>> import sccs_ext as sccs
+    >>> adata = sccs.datasets.furcation(600)
+    >>> sccs.pp.transition_matrix(adata)
+    >>> adata[:500].obsp["sccs_transition"].shape
+    (500, 500)
     """
     scale = check_number("scale", scale, low=0, high=500, open=True)
     store.check_name(key_added)
     start = log.info("computing the transition matrix")
     findings = Findings()
     labels = next((categories(adata.obs[name]).codes for name in _USUAL_LABELS if name in adata.obs), None)
-    graph = read_graph(adata, None, vkey, labels, findings).graph
+    source = read_graph(adata, None, vkey, labels, findings, trust_graph)
+    graph = source.graph
     check_size(adata.n_obs, 2 * graph.n_edges, 1)
     matrix = transition.transition_matrix(graph, scale=scale, self_transitions=bool(self_transitions))
     findings.warn()
     adata = store.destination(adata, copy)
     adata.obsp[key_added] = matrix
-    adata.uns[f"{key_added}_params"] = {"vkey": vkey, "scale": scale, "self_transitions": bool(self_transitions)}
+    adata.uns[f"{key_added}_params"] = {
+        "vkey": vkey,
+        "velocity_model": source.velocity_model,
+        "trust_graph": source.trusted,
+        "scale": scale,
+        "self_transitions": bool(self_transitions),
+    }
     log.finished(start, f"obsp[{key_added!r}]")
     return adata if copy else None

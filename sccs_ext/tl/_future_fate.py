@@ -1,12 +1,12 @@
 from __future__ import annotations
 
-from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Literal
 
 from sccs_ext._core.fate.scores import classify, fate_scores
 from sccs_ext._core.markov.solver.absorption import check_horizon, solve
 from sccs_ext._data.checks import fit as fit_checks
 from sccs_ext._data.findings import Findings
+from sccs_ext._data.inputs.cell_sets import Anchors
 from sccs_ext._data.inputs.columns import CellValues
 from sccs_ext._data.inputs.furcation import Fates, Labels
 from sccs_ext._data.inputs.graph import Transition
@@ -31,10 +31,11 @@ def future_fate(
     ordering: CellValues | None = None,
     transition: Transition | None = None,
     vkey: str = "velocity",
+    trust_graph: bool = False,
     effective_horizon: float = 64,
     anchor_quantile: float = 0.9,
     min_anchor_cells: int = 10,
-    anchors: Mapping[Any, Any] | None = None,
+    anchors: Anchors | None = None,
     competing: Any = None,
     min_reach: float = 1e-6,
     ordering_scale: Literal["rank", "minmax", "none"] = "rank",
@@ -65,11 +66,14 @@ def future_fate(
     ordering
         An `obs` column, an array, or a Series indexed by cell name, that rises from the root to the fates. By
         default the first of ``latent_time``, ``velocity_pseudotime``, ``dpt_pseudotime`` and ``palantir_pseudotime``
-        that puts every fate's anchors after the root's median.
+        that puts every fate's anchors after the root's median. Another `vkey`'s own pseudotime comes first.
     transition
         An `obsp` key, a matrix or a CellRank kernel, in place of scVelo's graph. Rows are normalised.
     vkey
-        Name of scVelo's velocities.
+        Name of scVelo's velocities, or the `obsp` key of a ready matrix of cosines, signed or not.
+    trust_graph
+        Use a graph that looks reordered, transposed, backward or older than the velocities, and only record that. It
+        holds for later tools too. A damaged matrix, or one of the wrong size, is always refused.
     effective_horizon
         The mean number of steps :math:`h` before a walk stops. It counts graph steps, not time.
     anchor_quantile
@@ -77,7 +81,8 @@ def future_fate(
     min_anchor_cells
         Take at least this many of the latest cells, or all of a smaller fate.
     anchors
-        Your own anchors: a mapping from some or all fates to labels, cell names or a mask.
+        Your own anchors: a mapping from some or all fates to labels, cell names or a mask. Or terminal states as
+        CellRank and Palantir give them: a Series of fates' names indexed by cell name, or such an `obs` column.
     competing
         Further outcomes that end a walk but are no fate: a mapping like `anchors`, or just labels.
     min_reach
@@ -130,6 +135,7 @@ def future_fate(
         ordering=ordering,
         transition=transition,
         vkey=vkey,
+        trust_graph=trust_graph,
         anchor_quantile=anchor_quantile,
         min_anchor_cells=min_anchor_cells,
         anchors=anchors,
@@ -155,7 +161,9 @@ def future_fate(
     others = setup.outcome_names[len(names) :]
     colors = [*record["segments"]["color"][1:], *COMPETING_COLORS[: len(others)]]
     write_fit.labelled(output, "anchor", setup.anchor_codes, setup.outcome_names, colors)
+    record["velocity_model"] = setup.source.velocity_model
     record["params"] |= {
+        "trust_graph": setup.source.trusted,
         "effective_horizon": horizon,
         "anchor_quantile": float(anchor_quantile),
         "min_anchor_cells": int(min_anchor_cells),

@@ -30,6 +30,7 @@ def instantaneous(
     ordering: CellValues | None = None,
     transition: Transition | None = None,
     vkey: str = "velocity",
+    trust_graph: bool = False,
     aligned_probability: float = 0.9,
     min_coverage: float = 0.05,
     rng: Seed = 0,
@@ -46,7 +47,7 @@ def instantaneous(
 
     Parameters
     ----------
-    adata, root, fates, groupby, ordering, transition, vkey
+    adata, root, fates, groupby, ordering, transition, vkey, trust_graph
         As in :func:`future_fate`.
     aligned_probability
         The affinity of a step that points exactly at one fate. It sets :math:`\beta`.
@@ -65,13 +66,38 @@ def instantaneous(
         Sets, with the prefix, ``affinity_<fate>``, ``strength``, ``specificity``, ``progression``, ``magnitude``,
         ``coverage``, ``status``, ``dominant_fate``, ``segment`` and ``ordering`` in `obs`, the affinity and the star
         in `obsm`, and ``uns[key_added]``. Status follows the rule of :func:`future_fate`, with strength for reach.
+
+    See Also
+    --------
+    sccs_ext.tl.future_fate : Where a cell ends, not where its next step points.
+    sccs_ext.get.cells : The scores as a table.
+
+    References
+    ----------
+    Kriukov, scCS, whose instantaneous mode this is.
+
+    Examples
+    --------
+    >>> import sccs_ext as sccs
+    >>> adata = sccs.datasets.furcation(600)
+    >>> sccs.tl.instantaneous(adata, root="Root", fates=["A", "B", "C"])
+    >>> list(adata.obsm["sccs_instant_affinity"])
+    ['A', 'B', 'C']
     """
     min_coverage = check_number("min_coverage", min_coverage, low=0, high=1)
     store.check_key(adata, key_added, INSTANT)
     store.check_writable(adata, copy)
     start = log.info("computing next-step scores")
     findings = Findings()
-    request = Request(root=root, fates=fates, groupby=groupby, ordering=ordering, transition=transition, vkey=vkey)
+    request = Request(
+        root=root,
+        fates=fates,
+        groupby=groupby,
+        ordering=ordering,
+        transition=transition,
+        vkey=vkey,
+        trust_graph=trust_graph,
+    )
     setup = prepare(adata, request, findings)
     assert setup is not None
     segment = setup.furcation.segment
@@ -92,7 +118,13 @@ def instantaneous(
     status = np.where(segment >= 0, status, -1)
     output, record = write_fit.plan_fit(adata, request, setup, key_added, status, dominant, rng)
     write_fit.plan_scores(output, scores, names, "affinity")
-    record["params"] |= {"aligned_probability": aligned, "min_coverage": min_coverage, "typical_magnitude": typical}
+    record["velocity_model"] = setup.source.velocity_model
+    record["params"] |= {
+        "trust_graph": setup.source.trusted,
+        "aligned_probability": aligned,
+        "min_coverage": min_coverage,
+        "typical_magnitude": typical,
+    }
     record |= {"mode": INSTANT, "meaning": quantities.NEXT_STEP._asdict(), "diagnostics": findings.table}
     findings.warn()
     result = output.commit(adata, record, copy=copy)

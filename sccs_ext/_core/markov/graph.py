@@ -10,10 +10,41 @@ import numpy as np
 from numba import uint64
 from scipy import sparse
 
+from sccs_ext._core.markov import dynamo
+from sccs_ext._core.markov.sparse_rows import check_structure, square_rows
 from sccs_ext._utils.threads import kernel, row_blocks, run_blocks
 
 _ROW_SLACK = 1e-5
 _COSINE_LIMIT = 1.001  # float32 cosines overshoot 1 a little
+_REMEDY = "Compute the matrix again, and check the velocities for NaN."
+_SCVELO_REMEDY = "Check the velocities for NaN, and run `sccs.pp.velocity_graph(adata)`."
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Allowed:
+    """The values that a kind of matrix may hold, and what to tell a user whose matrix has others."""
+
+    low: float
+    high: float
+    words: str
+    remedy: str
+    if_signed: str | None = None
+
+
+_POSITIVE = _Allowed(
+    low=0.0,
+    high=_COSINE_LIMIT,
+    words="cosines from 0 to 1",
+    remedy=_SCVELO_REMEDY,
+    if_signed=f"{_SCVELO_REMEDY} Or put signed cosines in `obsp` under a key of their own, and pass that as `vkey`.",
+)
+_NEGATIVE = _Allowed(low=-_COSINE_LIMIT, high=0.0, words="cosines from -1 to 0", remedy=_SCVELO_REMEDY)
+_SIGNED = _Allowed(
+    low=-_COSINE_LIMIT,
+    high=_COSINE_LIMIT,
+    words="cosines from -1 to 1",
+    remedy="Check the velocities for NaN. If the matrix holds weights, name it with `transition`, not with `vkey`.",
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -122,36 +153,51 @@ def self_cosines(largest: np.ndarray) -> np.ndarray:
     return np.clip(np.percentile(largest, 98) - largest, 0, 1)
 
 
-def weight_graph(matrix: Any, name: str = "`transition`") -> WeightGraph:
-    """Read non-negative weights, whose rows need not sum to 1."""
-    return WeightGraph(edges=_read(matrix, name, 0.0, np.finfo(float).max, "finite and not negative"))
+def weight_graph(
+    matrix: Any, name: str = "`transition`", *, remedy: str = _REMEDY, if_signed: str | None = None
+) -> WeightGraph:
+    """Read non-negative weights, whose rows need not sum to 1. `if_signed` is the remedy if they could be cosines."""
+    allowed = _Allowed(
+        low=0.0, high=np.finfo(float).max, words="finite and not negative", remedy=remedy, if_signed=if_signed
+    )
+    return WeightGraph(edges=_read(matrix, name, allowed))
 
 
 def cosine_graph(positive: Any, negative: Any | None, name: str) -> CosineGraph:
     """Read scVelo's pair of cosine matrices."""
-    edges = _read(positive, name, 0.0, _COSINE_LIMIT, "cosines from 0 to 1")
+    edges = _read(positive, name, _POSITIVE)
     if negative is None:
         return CosineGraph(edges=edges)
-    against = _read(negative, f"The negative part of {name}", -_COSINE_LIMIT, 0.0, "cosines from -1 to 0")
+    against = _read(negative, f"The negative part of {name}", _NEGATIVE)
     if against.matrix.shape != edges.matrix.shape:
         raise ValueError(
             f"{name} has shape {edges.matrix.shape} but its negative part has {against.matrix.shape}. "
-            "Compute the graph again."
+            "Run `sccs.pp.velocity_graph(adata)`."
         )
     return CosineGraph(edges=edges, negative=against)
 
 
-def _read(matrix: Any, name: str, low: float, high: float, expected: str) -> Edges:
-    if not sparse.issparse(matrix):
-        matrix = np.asarray(matrix)
-    if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1] or not matrix.shape[0] or matrix.dtype.kind not in "biuf":
-        raise ValueError(
-            f"{name} must be a square matrix of numbers, one row and one column for each cell, "
-            f"but it has shape {matrix.shape} and type {matrix.dtype}."
-        )
-    if matrix.dtype not in (np.float32, np.float64):
-        matrix = matrix.astype(np.float64)
-    rows = sparse.csr_matrix(matrix)
+def signed_cosine_graph(matrix: Any, name: str) -> CosineGraph:
+    """Read one matrix of cosines of either sign, as scVelo's pair. The diagonal is no step, and is ignored."""
+    rows = _read(matrix, name, _SIGNED).matrix
+    moves = rows.indices != np.repeat(np.arange(rows.shape[0], dtype=rows.indices.dtype), np.diff(rows.indptr))
+    if dynamo.is_scaled(rows):
+        return cosine_graph(dynamo.positive_cosines(_entries(rows, moves)), None, name)
+    positive = _entries(rows, moves & (rows.data > 0))
+    negative = _entries(rows, moves & (rows.data < 0))
+    return cosine_graph(positive, negative if negative.nnz else None, name)
+
+
+def _entries(rows: sparse.csr_matrix, keep: np.ndarray) -> sparse.csr_matrix:
+    places = np.flatnonzero(keep)
+    indptr = np.searchsorted(places, rows.indptr)
+    return sparse.csr_matrix((rows.data[places], rows.indices[places], indptr), shape=rows.shape)
+
+
+def _read(matrix: Any, name: str, allowed: _Allowed) -> Edges:
+    rows = square_rows(matrix, name, check_columns=False)  # the scan checks them
+    low = allowed.low
+    high = allowed.high
     n = rows.shape[0]
     largest = np.empty(n)
     digest = np.empty(n, np.uint64)
@@ -163,15 +209,17 @@ def _read(matrix: Any, name: str, low: float, high: float, expected: str) -> Edg
         row = int(faults[:, 0].argmax())
         values = rows.data[rows.indptr[row] : rows.indptr[row + 1]].astype(float)
         example = values[~((values >= low) & (values <= high))][0]
+        signed = allowed.if_signed and (np.abs(rows.data) <= _COSINE_LIMIT).all()
         raise ValueError(
             f"{name} holds {faults[:, 0].sum():,} invalid weights, such as {example:g} in row {row}. "
-            f"They must be {expected}. Compute the graph again, and check the velocities for NaN."
+            f"They must be {allowed.words}. {allowed.if_signed if signed else allowed.remedy}"
         )
     if faults[:, 1].any():
+        check_structure(rows, name)
         # Repeated entries must be added before they are weighed. The user's matrix stays as it is.
         rows = rows.copy()
         rows.sum_duplicates()
-        return _read(rows, name, low, high, expected)
+        return _read(rows, name, allowed)
     return Edges(matrix=rows, largest=largest, digest=int(digest.sum()))
 
 
@@ -205,6 +253,8 @@ def _scan(
             total += (mixed ^ (mixed >> uint64(29))) * uint64(0xBF58476D1CE4E5B9) if data[e] != 0 else uint64(0)
         for e in range(first + uint64(1), last):
             unsorted += indices[e] <= indices[e - uint64(1)]
+        if last > first:  # the ends of a sorted row bound all its columns
+            unsorted += (indices[first] < 0) | (indices[last - uint64(1)] >= len(largest))
         largest[i] = 0.0
         for e in range(first, last):
             if bits[e] == top:

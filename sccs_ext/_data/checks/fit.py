@@ -9,6 +9,7 @@ import pandas as pd
 
 from sccs_ext._core.fate.reach import falls_short, longer_horizon, reachable
 from sccs_ext._core.fate.scores import defined_mean
+from sccs_ext._data.checks.direction import at_most_one
 from sccs_ext._data.findings import Findings, Level, listed
 
 if TYPE_CHECKING:
@@ -41,11 +42,13 @@ def rows(setup: Setup, findings: Findings) -> None:
     """Report what was done to rows that were not probabilities."""
     rescaled, empty = setup.row_totals()
     if rescaled:
+        advice = "If it holds cosines, put it in `obsp` and name it with `vkey`, not with `transition`."
+        if at_most_one(setup.walk.total):  # removing cells can only lower a sum
+            advice = "If cells were removed, paths through them are lost; fit before subsetting to keep them."
         findings.add(
             "rows_normalised",
             "info",
-            f"{rescaled:,} rows of the transition matrix did not sum to 1, as after subsetting, and were normalised. "
-            "Paths through removed cells are lost; fit before subsetting to keep them.",
+            f"{rescaled:,} rows of the transition matrix did not sum to 1, and were normalised. {advice}",
         )
     if empty:
         findings.add(

@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from sccs_ext._data.findings import listed, suggestion
-from sccs_ext._data.inputs.columns import as_list, locate, per_cell, text
+from sccs_ext._data.findings import Findings, listed, suggestion
+from sccs_ext._data.inputs.columns import as_list, locate, per_cell, restored, text
 from sccs_ext._data.inputs.furcation import Furcation
+from sccs_ext._data.inputs.terminal_states import anchors_by_fate, read_states
 from sccs_ext._exceptions import Missing, Refusal
 
 if TYPE_CHECKING:
@@ -18,10 +19,18 @@ if TYPE_CHECKING:
 
 # Labels, cell names or a Boolean mask; where a fit is at hand, also its fates, "root", "selected" or "all".
 Cells: TypeAlias = "str | int | Sequence[str | int | bool] | np.ndarray | pd.Series | pd.Index"
+# Each fate's cells, or each anchor's state in a Series or an `obs` column.
+Anchors: TypeAlias = "Mapping[Any, Any] | pd.Series | str"
 
 
 def read_cells(adata: AnnData, spec: Any, labels: pd.Categorical, role: str) -> np.ndarray:
     """The mask for a set of cells, given as labels, as cell names or as a mask."""
+    if isinstance(spec, Mapping):
+        raise Refusal("cells_invalid", f"`{role}` is a mapping. Give labels, cell names or a Boolean mask.")
+    if isinstance(spec, pd.Series):
+        spec = restored(spec)
+    elif isinstance(spec, pd.Categorical):
+        spec = restored(pd.Series(spec)).array
     items = spec if isinstance(spec, pd.Series | np.ndarray) else as_list(spec)
     if len(items) and pd.api.types.infer_dtype(items, skipna=True) == "boolean" and np.ndim(spec):
         mask = per_cell(adata, items, role).astype("boolean").fillna(False).to_numpy(dtype=bool)
@@ -59,13 +68,21 @@ def _named_cells(adata: AnnData, items: list[Any], labels: pd.Categorical, role:
 
 
 def read_given_anchors(
-    adata: AnnData, furcation: Furcation, anchors: Mapping[Any, Any] | None, competing: Any
+    adata: AnnData, furcation: Furcation, anchors: Anchors | None, competing: Any, findings: Findings
 ) -> tuple[np.ndarray, list[str]]:
     """The anchors that the user chose, as each cell's outcome or -1, and the names of all outcomes."""
-    if anchors is not None and not isinstance(anchors, Mapping):
-        raise Refusal("anchors_invalid", "`anchors` must map fates to their cells, as in `{'Beta': mask}`.")
-    if competing is not None and not isinstance(competing, Mapping):
+    if isinstance(competing, pd.Series) and competing.index.isin(adata.obs_names).any():
+        competing = read_states(adata, competing, "competing")
+    elif competing is not None and not isinstance(competing, Mapping):
         competing = {label: label for label in as_list(competing)}
+    if isinstance(anchors, pd.Series | str):
+        states = read_states(adata, anchors, "anchors")
+        anchors = anchors_by_fate(states, furcation, [text(name) for name in competing or {}], findings)
+    elif anchors is not None and not isinstance(anchors, Mapping):
+        raise Refusal(
+            "anchors_invalid",
+            "`anchors` must map fates to their cells, as in `{'Beta': mask}`, or be a Series of terminal states.",
+        )
     outcomes = list(furcation.fates)
     sets = []
     for name, spec in (anchors or {}).items():

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 import pandas as pd
+from natsort import natsorted
 
 from sccs_ext._data.findings import listed, suggestion
 from sccs_ext._exceptions import Missing, Refusal
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 # The name of an `obs` column, one value for each cell, or a Series indexed by cell name.
 CellValues: TypeAlias = "str | Sequence[float] | np.ndarray | pd.Series"
 NO_LABEL = "(missing)"
+_RECAST_LEVELS = 100
 
 
 def as_list(value: Any) -> list[Any]:
@@ -84,9 +86,33 @@ def numbers(values: pd.Series, role: str) -> np.ndarray:
     return values.to_numpy(dtype=float, na_value=np.nan)
 
 
-def categories(values: pd.Series) -> pd.Categorical:
-    """Labels as text categories: in the column's own order, or else sorted."""
-    labels = values.array if isinstance(values.dtype, pd.CategoricalDtype) else pd.Categorical(values)
+def restored(values: pd.Series) -> pd.Series:
+    """An integer or Boolean column as it was before scVelo made it categorical; any other column as it is.
+
+    scVelo's plots and several of its tools do that to every such column of fewer than 100 values. They leave the
+    categories sorted and unordered, so categories that are text, ordered or rearranged are the user's own groups.
+    """
+    if not isinstance(values.dtype, pd.CategoricalDtype) or values.dtype.ordered:
+        return values
+    levels = values.dtype.categories
+    nullable = {"integer": "Int64", "boolean": "boolean"}.get(levels.inferred_type)
+    if nullable is None or len(levels) >= _RECAST_LEVELS or not levels.is_monotonic_increasing:
+        return values
+    plain = values.astype(object).astype(nullable)
+    return plain if plain.hasnans else plain.astype(plain.dtype.numpy_dtype)
+
+
+def categories(values: pd.Series, *, natural: bool = True) -> pd.Categorical:
+    """Labels as text categories: in the column's own order, or else as scanpy sorts them, with "c2" before "c10".
+
+    That `natural` order takes time for thousands of labels, so turn it off where the order does not matter.
+    """
+    if isinstance(values.dtype, pd.CategoricalDtype):
+        labels = values.array
+    else:
+        labels = pd.Categorical(values)
+        if natural and labels.categories.inferred_type == "string":
+            labels = labels.reorder_categories(natsorted(labels.categories))
     codes, names = pd.factorize(np.array([text(name) for name in labels.categories], dtype=object))
     return pd.Categorical.from_codes(np.append(codes, -1)[labels.codes], names)
 
@@ -116,7 +142,7 @@ def complete(adata: AnnData, name: str, cells: np.ndarray, role: str) -> pd.Seri
 
 def unlabelled(values: pd.Series) -> np.ndarray:
     """Missing labels, also where `.astype(str)` or a spreadsheet has turned them into text."""
-    labels = categories(values)
+    labels = categories(values, natural=False)
     return np.append(labels.categories.str.strip().isin(["", "nan", "<NA>"]), True)[labels.codes]
 
 

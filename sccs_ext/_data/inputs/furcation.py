@@ -46,6 +46,12 @@ def read_furcation(adata: AnnData, root: Labels, fates: Fates, groupby: str | No
     wanted = [as_list(root), *(as_list(labels) for _, labels in pairs)]
     if any(np.ndim(name) or isinstance(name, set) for name, _ in pairs):
         raise Refusal("fates_invalid", "To merge labels into one fate, name it in a mapping: `{'AB': ['A', 'B']}`.")
+    if any(isinstance(labels, Mapping) for labels in (root, *(labels for _, labels in pairs))):
+        raise Refusal(
+            "fates_invalid",
+            "`root` and each fate take a label or a list of labels, not a mapping: fates cannot be nested. Merge "
+            "labels as in `{'AB': ['A', 'B']}`, and fit a later branching on its own, with another `key_added`.",
+        )
     if len(names) < 2:
         raise Refusal("fates_invalid", f"At least two fates are needed to compare, but `fates` has {names}. Add one.")
     if len(set(names)) < len(names) or "" in names:
@@ -63,6 +69,9 @@ def read_furcation(adata: AnnData, root: Labels, fates: Fates, groupby: str | No
     complete = [name for name, count in hits.items() if count == len(flat)]
     if not complete:
         raise _no_column(flat, candidates, hits)
+    for name in complete:
+        if not isinstance(column(adata, name, "groupby").dtype, pd.CategoricalDtype):
+            candidates[name] = categories(column(adata, name, "groupby"))  # in scanpy's order, which sets the colours
     first, *others = (_assign(name, candidates[name], names, wanted, strict=len(complete) == 1) for name in complete)
     if any(not np.array_equal(other.segment, first.segment) for other in others):
         raise Refusal(
@@ -83,7 +92,7 @@ def _label_columns(adata: AnnData) -> dict[str, pd.Categorical]:
         if values.dtype.kind == "f" and (np.modf(numbers(values, name)[:1000])[0] > 0).any():
             continue
         if isinstance(values.dtype, pd.CategoricalDtype) or values.nunique() <= _MAX_LABELS:
-            found[name] = categories(values)
+            found[name] = categories(values, natural=False)
     return found
 
 

@@ -18,7 +18,13 @@ from sccs_ext._utils import log
 if TYPE_CHECKING:
     from anndata import AnnData
 
-CANDIDATES = ("latent_time", "velocity_pseudotime", "dpt_pseudotime", "palantir_pseudotime")
+
+def candidates(vkey: str) -> tuple[str, ...]:
+    """The standard orderings for these velocities, best first. Another `vkey`'s pseudotime is never among them."""
+    own = f"{vkey}_pseudotime"
+    # scVelo writes "latent_time" under any `vkey`, so only the pseudotime is sure to be that of a second model.
+    from_velocity = ("latent_time", own) if vkey == "velocity" else (own, "latent_time")
+    return (*from_velocity, "dpt_pseudotime", "palantir_pseudotime")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,10 +43,11 @@ def read_ordering(
     furcation: Furcation,
     anchors_for: Callable[[np.ndarray], np.ndarray],
     findings: Findings,
+    vkey: str,
 ) -> Ordering:
     """Take the user's ordering, or the first standard one that suits every fate."""
     if ordering is None:
-        result, passed_over = _choose(adata, furcation, anchors_for)
+        result, passed_over = _choose(adata, furcation, anchors_for, candidates(vkey))
         message = " ".join([f"Chose obs[{result.name!r}] as the ordering.", *passed_over])
         log.info(f"    {message}")
         findings.add("ordering", "info" if passed_over else "ok", message)
@@ -68,10 +75,10 @@ def read_ordering(
 
 
 def _choose(
-    adata: AnnData, furcation: Furcation, anchors_for: Callable[[np.ndarray], np.ndarray]
+    adata: AnnData, furcation: Furcation, anchors_for: Callable[[np.ndarray], np.ndarray], names: tuple[str, ...]
 ) -> tuple[Ordering, list[str]]:
     reasons = []
-    for name in filter(adata.obs.__contains__, CANDIDATES):
+    for name in filter(adata.obs.__contains__, names):
         try:
             result = _evaluate(adata, name, furcation, anchors_for)
         except Refusal as refusal:
@@ -88,7 +95,7 @@ def _choose(
         )
     raise Missing(
         "ordering_missing",
-        f"`obs` has none of {listed(CANDIDATES)}. Run `scv.tl.latent_time` or `sc.tl.dpt`, or pass `ordering=`.",
+        f"`obs` has none of {listed(names)}. Run `scv.tl.latent_time` or `sc.tl.dpt`, or pass `ordering=`.",
     )
 
 

@@ -2,22 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from sccs_ext._core.fate.scores import ORDERING_SCALES
 from sccs_ext._core.markov.walk import Walk
+from sccs_ext._data.inputs.cell_sets import Anchors
 from sccs_ext._data.inputs.columns import CellValues
 from sccs_ext._data.inputs.furcation import Fates, Furcation, Labels
-from sccs_ext._data.inputs.graph import Source, Transition
+from sccs_ext._data.inputs.graph import Transition
 from sccs_ext._data.inputs.ordering import Ordering
+from sccs_ext._data.inputs.sources import Source
 from sccs_ext._utils.arguments import check_choice, check_count, check_number
-
-if TYPE_CHECKING:
-    pass
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,9 +28,10 @@ class Request:
     ordering: CellValues | None
     transition: Transition | None
     vkey: str
+    trust_graph: bool = False
     anchor_quantile: float = 0.9
     min_anchor_cells: int = 10
-    anchors: Mapping[Any, Any] | None = None
+    anchors: Anchors | None = None
     competing: Any = None
     ordering_scale: str = "rank"
 

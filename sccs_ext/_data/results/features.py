@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from sccs_ext._data.findings import suggestion
-from sccs_ext._data.inputs.columns import as_list, categories, column, numbers
+from sccs_ext._data.inputs.columns import as_list, categories, column, numbers, restored
 from sccs_ext._data.inputs.expression import gene_names, read_expression
 from sccs_ext._data.results.fit import Fit
 from sccs_ext._data.results.metrics import METRICS, Metric
@@ -90,6 +90,8 @@ def _from_results(fit: Fit, name: str) -> Feature:
 
 def _from_obs(adata: AnnData, name: str) -> Feature:
     values = column(adata, name, "color")
+    if f"{name}_colors" not in adata.uns:  # numbers that have colours of their own are groups
+        values = restored(values)
     if values.dtype.kind in "iuf":
         floats = numbers(values, name)
         return Feature(name=name, title=name, values=np.where(np.isfinite(floats), floats, np.nan))
