@@ -52,7 +52,7 @@ def verify(source: Source, neighbours: sparse.csr_matrix, labels: np.ndarray | N
 
     rows = _affordable(graph, spread(graph.n_states, SAMPLE))
     steps = steps_from(graph, rows)
-    chance = steps.nnz / len(rows) / graph.n_states
+    chance = _mean(likeness(graph, rows, _strangers(len(rows), graph.n_states), tries=4))
     with_targets = _mean(likeness(graph, rows, steps, tries=4))
     with_neighbours = _mean(likeness(graph, rows, neighbours[rows], tries=4))
     # Without patches of cells that step to each other, the matrix looks the same in any order.
@@ -71,7 +71,9 @@ def verify(source: Source, neighbours: sparse.csr_matrix, labels: np.ndarray | N
         vouched = with_neighbours > 1.5 * chance + 0.02
         if not vouched and (patchy or has_twins(steps)):
             raise _reordered(source, against)
-        if not vouched or _count_moved(graph, neighbours):
+        if vouched and _count_moved(graph, neighbours) > 0.03 * graph.n_states:
+            raise _reordered(source, against)
+        if not vouched:
             _doubt(source, against, findings)
 
 
@@ -111,6 +113,12 @@ def _count_moved(graph: Graph, neighbours: sparse.csr_matrix) -> int:
     mutual = returned(graph, rows, steps_from(graph, rows)) > 0.2
     apart = likeness(graph, rows, neighbours[rows], tries=8) <= LOST
     return round(np.mean(mutual & apart) * len(lost))
+
+
+def _strangers(n_rows: int, n_cells: int) -> sparse.csr_matrix:
+    """Four partners at random for each row."""
+    cells = np.random.default_rng(0).integers(n_cells, size=4 * n_rows)
+    return sparse.csr_matrix((np.ones(len(cells)), cells, 4 * np.arange(n_rows + 1)), shape=(n_rows, n_cells))
 
 
 def _affordable(graph: Graph, rows: np.ndarray) -> np.ndarray:
