@@ -46,7 +46,11 @@ def test_anchors_in_the_wrong_place(sim):
 
 
 def test_backward_root(sim):
-    assert re.search(r"\d\d% of its moving cells", found(sim, transition=matrix_of(sim).T)["root_flux_backward"])
+    positive = sim.uns["velocity_graph"]
+    sim.uns["velocity_graph"] = -sim.uns["velocity_graph_neg"]
+    sim.uns["velocity_graph_neg"] = -positive
+    del sim.obs["velocity_self_transition"]
+    assert re.search(r"\d\d% of its moving cells", found(sim)["root_flux_backward"])
 
 
 def test_unreachable_fate(sim):
