@@ -32,9 +32,9 @@ class States:
     """Expression of some `genes`, with cell ``i`` in row ``row[i]`` of `values`, and zeros up to whole cache lines."""
 
     values: np.ndarray
+    totals: np.ndarray  # of each row
     row: np.ndarray
     genes: np.ndarray
-    finite: bool
 
 
 def gather_states(expression: Any, genes: np.ndarray, order: np.ndarray) -> States:
@@ -42,30 +42,34 @@ def gather_states(expression: Any, genes: np.ndarray, order: np.ndarray) -> Stat
     width = -(-len(genes) // _LINE) * _LINE
     space = np.zeros(len(order) * width + _LINE, np.float32)
     values = space[-space.ctypes.data // 4 % _LINE :][: len(order) * width].reshape(-1, width)
-    finite = np.empty(len(order), bool)
+    totals = np.empty(len(order))
 
     def copy(start: int, stop: int) -> None:
         block = _read_rows(expression, order[start:stop], genes)
         values[start:stop, : len(genes)] = block
-        finite[start:stop] = np.isfinite(block).all()
+        with np.errstate(invalid="ignore"):
+            totals[start:stop] = block.sum(axis=1, dtype=np.float64)
 
     run_blocks(copy, equal_blocks(len(order), PATCH_CELLS // 4))
     row = np.empty_like(order)
     row[order] = np.arange(len(order))
-    return States(values=values, row=row, genes=genes, finite=bool(finite.all()))
+    return States(values=values, totals=totals, row=row, genes=genes)
 
 
 def edge_cosines(states: States, velocity: Any, candidates: Candidates, *, sqrt_transform: bool) -> np.ndarray:
     """One cosine for each candidate edge. It is 0 where the step or the velocity is the same in all genes."""
-    cosines = np.empty(len(candidates.indices), np.float32)
+    cosines = np.zeros(len(candidates.indices), np.float32)
+    most_edges = np.diff(candidates.indptr).max()
+    rows = (states.values, states.totals, states.row)
     edges = (candidates.indptr, candidates.indices)
 
     def fill(start: int, stop: int) -> None:
         cells = candidates.order[start:stop]
         velocities = _read_rows(velocity, cells, states.genes)
         heading = np.zeros(states.values.shape[1], np.float32)
-        sums = np.empty((_GROUP, 3), np.float32)
-        _cosines(cells, velocities, states.values, states.row, *edges, sqrt_transform, heading, sums, cosines)
+        targets = np.empty(most_edges + _GROUP, np.uint32)
+        sums = np.empty((len(targets), 3))
+        _cosines(cells, velocities, *rows, *edges, sqrt_transform, heading, targets, sums, cosines)
 
     run_blocks(fill, equal_blocks(len(candidates.order), PATCH_CELLS), name="velocity graph")
     return cosines
@@ -101,11 +105,13 @@ def _cosines(
     cells: np.ndarray,
     velocities: np.ndarray,
     states: np.ndarray,
+    totals: np.ndarray,
     row: np.ndarray,
     indptr: np.ndarray,
     indices: np.ndarray,
     sqrt_transform: bool,
     heading: np.ndarray,
+    targets: np.ndarray,
     sums: np.ndarray,
     cosines: np.ndarray,
 ) -> None:
@@ -114,26 +120,22 @@ def _cosines(
         cell = cells[place]
         here = row[cell]
         moves = _set_heading(velocities[place], sqrt_transform, heading)
-        last = indptr[cell + 1] - 1
-        for first in range(indptr[cell], last + 1, _GROUP):
-            # A short last group repeats its last edge.
-            targets = (
-                row[indices[first]],
-                row[indices[min(first + 1, last)]],
-                row[indices[min(first + 2, last)]],
-                row[indices[min(first + 3, last)]],
-            )
-            _sum_steps(states, here, targets, heading, sqrt_transform, sums)
-            for k in range(min(_GROUP, last + 1 - first)):
-                squares = np.float64(sums[k, 1])
-                variance = squares - np.float64(sums[k, 0]) ** 2 / n_genes
-                cosine = sums[k, 2] / np.sqrt(variance)
-                trusted = variance > _LEAST_VARIANCE * squares and squares > _LEAST_SQUARES
-                if not moves:
-                    cosine = 0.0
-                elif not (trusted and abs(cosine) > _LEAST_COSINE):
-                    cosine = _careful_cosine(states[here], states[targets[k]], heading, n_genes, sqrt_transform)
-                cosines[first + k] = min(max(cosine, -1.0), 1.0)
+        first = indptr[cell]
+        count = indptr[cell + 1] - first if moves else 0
+        padded = count + -count % _GROUP
+        for edge in range(padded):
+            targets[edge] = row[indices[first + edge]] if edge < count else here
+        if sqrt_transform:
+            _sum_roots(states, here, targets[:count], heading, sums)
+        else:
+            _sum_steps(states, totals, here, targets[:padded], heading, sums)
+        for edge in range(count):
+            squares = sums[edge, 1]
+            variance = squares - sums[edge, 0] * sums[edge, 0] / n_genes
+            cosine = sums[edge, 2] / np.sqrt(variance)
+            if not (variance > _LEAST_VARIANCE * squares and squares > _LEAST_SQUARES and abs(cosine) > _LEAST_COSINE):
+                cosine = _careful_cosine(states[here], states[targets[edge]], heading, n_genes, sqrt_transform)
+            cosines[first + edge] = min(max(cosine, -1.0), 1.0)
 
 
 @_summing
@@ -159,25 +161,42 @@ def _set_heading(velocity: np.ndarray, sqrt_transform: bool, heading: np.ndarray
 
 
 @_summing
-def _add_step(sums: tuple, step: Any, heading: Any) -> tuple:
-    return sums[0] + step, sums[1] + step * step, sums[2] + step * heading
+def _add(sums: tuple, step: Any, heading: Any) -> tuple:
+    return sums[0] + step * step, sums[1] + step * heading
 
 
 @_summing
 def _sum_steps(
-    states: np.ndarray, here: int, targets: tuple, heading: np.ndarray, sqrt_transform: bool, sums: np.ndarray
+    states: np.ndarray, totals: np.ndarray, here: int, targets: np.ndarray, heading: np.ndarray, sums: np.ndarray
 ) -> None:
-    """For the steps to four targets: their sums over genes, their sums of squares and their products with `heading`."""
-    zero = np.float32(0)
-    a = b = c = d = (zero, zero, zero)
-    for gene in range(len(heading)):
-        origin = states[here, gene]
-        a = _add_step(a, _transformed(states[targets[0], gene] - origin, sqrt_transform), heading[gene])
-        b = _add_step(b, _transformed(states[targets[1], gene] - origin, sqrt_transform), heading[gene])
-        c = _add_step(c, _transformed(states[targets[2], gene] - origin, sqrt_transform), heading[gene])
-        d = _add_step(d, _transformed(states[targets[3], gene] - origin, sqrt_transform), heading[gene])
-    for k, totals in enumerate((a, b, c, d)):
-        sums[k, 0], sums[k, 1], sums[k, 2] = totals
+    """Sum over genes each step, its square and its product with `heading`. Four steps share a pass over the genes."""
+    for first in range(0, len(targets), _GROUP):
+        a = b = c = d = (np.float32(0), np.float32(0))
+        for gene in range(len(heading)):
+            origin = states[here, gene]
+            a = _add(a, states[targets[first], gene] - origin, heading[gene])
+            b = _add(b, states[targets[first + 1], gene] - origin, heading[gene])
+            c = _add(c, states[targets[first + 2], gene] - origin, heading[gene])
+            d = _add(d, states[targets[first + 3], gene] - origin, heading[gene])
+        for edge, (squares, product) in enumerate((a, b, c, d), first):
+            sums[edge, 0] = totals[targets[edge]] - totals[here]
+            sums[edge, 1] = squares
+            sums[edge, 2] = product
+
+
+@_summing
+def _sum_roots(states: np.ndarray, here: int, targets: np.ndarray, heading: np.ndarray, sums: np.ndarray) -> None:
+    """The same for the steps' signed square roots. The roots take the time, so sharing a pass gains nothing."""
+    for edge in range(len(targets)):
+        total = squares = product = np.float32(0)
+        for gene in range(len(heading)):
+            step = _transformed(states[targets[edge], gene] - states[here, gene], True)
+            total += step
+            squares += step * step
+            product += step * heading[gene]
+        sums[edge, 0] = total
+        sums[edge, 1] = squares
+        sums[edge, 2] = product
 
 
 @_summing

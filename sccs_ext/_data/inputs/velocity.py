@@ -70,7 +70,7 @@ class VelocityGraphs:
             check_memory(f"A velocity graph on {len(genes):,} genes", size, "Choose fewer with `gene_subset`.")
             matrix = _by_rows(self.expression.matrix, self.expression.source)
             self._states = gather_states(matrix, genes, self.candidates.order)
-        if not self._states.finite:
+        if not np.isfinite(self._states.totals).all():
             raise Refusal(
                 "expression_invalid",
                 f"{self.expression.source} holds NaN or infinite values. Leave those genes out with `gene_subset`.",
