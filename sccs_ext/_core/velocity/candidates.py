@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 import numpy as np
 from numba import uint64
-from numba.cpython.unsafe.numbers import trailing_zeros
 from scipy import sparse
 
 from sccs_ext._utils.arguments import check_memory
@@ -17,6 +16,10 @@ _BLOCK_CELLS = 2048
 _TIE_SHIFT = 1e-6  # scVelo adds this before it sorts, which decides between nearly equal distances
 _BYTES_PER_EDGE = 16
 _SAMPLED_CELLS = 64
+# The 64 powers of two leave different remainders when divided by 67, so a remainder tells which bit is set.
+_PRIME = np.uint64(67)
+_BIT_OF_REMAINDER = np.zeros(_PRIME, np.int64)
+_BIT_OF_REMAINDER[[2**bit % 67 for bit in range(64)]] = range(64)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -156,9 +159,15 @@ def _write_sorted(cells: np.ndarray, bits: np.ndarray, words: np.ndarray, out: n
     filled = 0
     for group in range(len(words)):
         while words[group]:
-            word = 64 * group + np.int64(trailing_zeros(words[group]))
-            words[group] &= words[group] - one
+            word = 64 * group + _pop_lowest_bit(words, group)
             while bits[word]:
-                out[filled] = 64 * word + np.int64(trailing_zeros(bits[word]))
-                bits[word] &= bits[word] - one
+                out[filled] = 64 * word + _pop_lowest_bit(bits, word)
                 filled += 1
+
+
+@kernel
+def _pop_lowest_bit(words: np.ndarray, place: int) -> int:
+    word = words[place]
+    rest = word & (word - uint64(1))
+    words[place] = rest
+    return _BIT_OF_REMAINDER[(word ^ rest) % _PRIME]

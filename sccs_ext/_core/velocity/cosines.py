@@ -9,15 +9,13 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
-import numba
 import numpy as np
+from numba import uint64
 from scipy import sparse
 
 from sccs_ext._core.velocity.candidates import PATCH_CELLS, Candidates
+from sccs_ext._utils.summing import summing
 from sccs_ext._utils.threads import equal_blocks, kernel, run_blocks
-
-# For sums whose terms may be added in any order, which lets them use vector instructions.
-_summing = numba.njit(nogil=True, fastmath={"contract", "reassoc"}, error_model="numpy", no_cpython_wrapper=True)
 
 _LINE = 16  # float32 values in a cache line
 _GROUP = 4  # steps that share one pass over the cell's own values
@@ -80,7 +78,7 @@ def split_by_sign(candidates: Candidates, cosines: np.ndarray) -> tuple[sparse.c
     n_cells = len(candidates.order)
     blocks = equal_blocks(n_cells, 8 * PATCH_CELLS)
     parts = []
-    for sign in np.float32([1, -1]):
+    for sign in (np.float32(1), np.float32(-1)):
         indptr = np.zeros(n_cells + 1, np.int64)
         run_blocks(_count_sign, blocks, candidates.indptr, cosines, sign, indptr)
         np.cumsum(indptr, out=indptr)
@@ -138,12 +136,12 @@ def _cosines(
             cosines[first + edge] = min(max(cosine, -1.0), 1.0)
 
 
-@_summing
+@summing
 def _transformed(value: Any, sqrt_transform: bool) -> Any:
     return np.copysign(np.sqrt(abs(value)), value) if sqrt_transform else value
 
 
-@_summing
+@summing
 def _set_heading(velocity: np.ndarray, sqrt_transform: bool, heading: np.ndarray) -> bool:
     """Centre the velocity and scale it to length 1. Tell whether anything was left of it."""
     total = 0.0
@@ -160,12 +158,12 @@ def _set_heading(velocity: np.ndarray, sqrt_transform: bool, heading: np.ndarray
     return squares > 0
 
 
-@_summing
+@summing
 def _add(sums: tuple, step: Any, heading: Any) -> tuple:
     return sums[0] + step * step, sums[1] + step * heading
 
 
-@_summing
+@summing
 def _sum_steps(
     states: np.ndarray, totals: np.ndarray, here: int, targets: np.ndarray, heading: np.ndarray, sums: np.ndarray
 ) -> None:
@@ -184,7 +182,7 @@ def _sum_steps(
             sums[edge, 2] = product
 
 
-@_summing
+@summing
 def _sum_roots(states: np.ndarray, here: int, targets: np.ndarray, heading: np.ndarray, sums: np.ndarray) -> None:
     """The same for the steps' signed square roots. The roots take the time, so sharing a pass gains nothing."""
     for edge in range(len(targets)):
@@ -199,7 +197,7 @@ def _sum_roots(states: np.ndarray, here: int, targets: np.ndarray, heading: np.n
         sums[edge, 2] = product
 
 
-@_summing
+@summing
 def _careful_cosine(
     origin: np.ndarray, target: np.ndarray, heading: np.ndarray, n_genes: int, sqrt_transform: bool
 ) -> float:
@@ -221,7 +219,7 @@ def _careful_cosine(
 def _count_sign(start: int, stop: int, indptr: np.ndarray, cosines: np.ndarray, sign: float, out: np.ndarray) -> None:
     for cell in range(start, stop):
         count = 0
-        for edge in range(numba.uint64(indptr[cell]), numba.uint64(indptr[cell + 1])):
+        for edge in range(uint64(indptr[cell]), uint64(indptr[cell + 1])):
             count += sign * cosines[edge] > 0
         out[cell + 1] = count
 

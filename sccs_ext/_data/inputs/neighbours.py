@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy import sparse
@@ -46,7 +46,7 @@ def read_distances(adata: AnnData, n_neighbors: int | None, findings: Findings) 
     return distances
 
 
-def _checked_copy(matrix: np.ndarray | sparse.spmatrix) -> sparse.csr_matrix:
+def _checked_copy(matrix: Any) -> sparse.csr_matrix:
     """Compiled code, SciPy's included, trusts a matrix's indices, so they are checked before any conversion."""
     try:
         matrix = matrix.copy() if sparse.issparse(matrix) else sparse.csr_matrix(np.asarray(matrix))

@@ -14,7 +14,7 @@ from sccs_ext._core.markov.graph import CosineGraph, cosine_graph
 from sccs_ext._core.velocity.candidates import Candidates, connected, nearest, within_steps
 from sccs_ext._core.velocity.cosines import States, edge_cosines, gather_states, split_by_sign
 from sccs_ext._data.findings import Findings, listed, suggestion
-from sccs_ext._data.inputs.expression import Expression, dense, read_expression
+from sccs_ext._data.inputs.expression import Expression, read_expression
 from sccs_ext._data.inputs.neighbours import read_distances
 from sccs_ext._exceptions import Missing, Refusal
 from sccs_ext._utils.arguments import check_choice, check_count, check_memory
@@ -151,8 +151,7 @@ def _expression(adata: AnnData, xkey: str) -> Expression:
 def _chosen_genes(adata: AnnData, vkey: str, gene_subset: Collection[Any] | None, findings: Findings) -> np.ndarray:
     """A mask of the genes asked for, else of the model's velocity genes, else of all."""
     if gene_subset is None:
-        column = f"{vkey}_genes"
-        return _mask(adata.var[column], f"var[{column!r}]") if column in adata.var else np.ones(adata.n_vars, bool)
+        return model_genes(adata, vkey)
     if not pd.api.types.is_list_like(gene_subset):
         raise Refusal("argument_invalid", f"`gene_subset` must be a list of genes or a mask, not {gene_subset!r}.")
     wanted = pd.Index(list(gene_subset))
@@ -172,13 +171,17 @@ def _chosen_genes(adata: AnnData, vkey: str, gene_subset: Collection[Any] | None
     return adata.var_names.isin(wanted)
 
 
-def _mask(column: pd.Series, name: str) -> np.ndarray:
-    """Read a Boolean column, which scVelo's plots may have turned into the categories "True" and "False"."""
-    text = column.astype(str)
+def model_genes(adata: AnnData, vkey: str) -> np.ndarray:
+    """A mask of the genes that the velocity model trusts, or of all if it does not say."""
+    name = f"{vkey}_genes"
+    if name not in adata.var:
+        return np.ones(adata.n_vars, bool)
+    # scVelo's plots may have turned the column into the categories "True" and "False".
+    text = adata.var[name].astype(str)
     chosen = text.isin(["True", "1", "1.0"])
-    if not (chosen | text.isin(["False", "0", "0.0"]) | column.isna()).all():
-        raise Refusal("velocity_invalid", f"{name} must hold True or False. Mend it, or pass `gene_subset`.")
-    return chosen.to_numpy()
+    if not (chosen | text.isin(["False", "0", "0.0"]) | adata.var[name].isna()).all():
+        raise Refusal("velocity_invalid", f"var[{name!r}] must hold True or False. Mend it, or delete it.")
+    return chosen.to_numpy(dtype=bool)
 
 
 def _by_rows(matrix: Any, name: str) -> Any:
@@ -193,13 +196,23 @@ def _by_rows(matrix: Any, name: str) -> Any:
     return matrix
 
 
+def _unusable_genes(velocity: Any) -> tuple[np.ndarray, np.ndarray]:
+    """Masks of the genes that have a NaN, and of those that have a value too large for single precision."""
+    limit = np.finfo(np.float32).max
+    if sparse.issparse(velocity):
+        genes = np.arange(velocity.shape[1])
+        undefined = velocity.indices[np.isnan(velocity.data)]
+        infinite = velocity.indices[(velocity.data > limit) | (velocity.data < -limit)]
+        return np.isin(genes, undefined), np.isin(genes, infinite)
+    highest = velocity.max(axis=0)
+    return np.isnan(highest), (highest > limit) | (velocity.min(axis=0) < -limit)
+
+
 def _genes_with_velocity(velocity: Any, chosen: np.ndarray, name: str) -> np.ndarray:
     """Positions of the chosen genes whose velocity is known in every cell."""
-    # The largest value shows a NaN. A sum would too, but it also makes one from opposite infinities.
-    highest = dense(velocity.max(axis=0)).ravel()
-    genes = np.flatnonzero(chosen & ~np.isnan(highest))
-    limit = np.finfo(np.float32).max
-    if (highest[genes] > limit).any() or (dense(velocity.min(axis=0)).ravel()[genes] < -limit).any():
+    undefined, infinite = _unusable_genes(velocity)
+    genes = np.flatnonzero(chosen & ~undefined)
+    if infinite[genes].any():
         raise Refusal(
             "velocity_invalid", f"There are infinite values in {name}. Estimate it again, or set them to NaN."
         )
