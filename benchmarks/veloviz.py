@@ -1,12 +1,15 @@
-"""The VeloViz graph beside SciPy's `cdist`, and the recall of the candidate search.
+"""VeloViz beside UMAP, its graph beside SciPy's `cdist`, and the recall of the candidate search.
 
-Usage: python benchmarks/veloviz.py
+Usage: python benchmarks/veloviz.py [umap] [graph] [large]
 """
 
+import sys
 from functools import partial
 
+import anndata as ad
 import common
 import numpy as np
+import scanpy as sc
 from common import header, row, seconds
 from scipy.spatial.distance import cdist
 
@@ -33,8 +36,24 @@ def noisy_cycle(n):
     return adata.obsm["current"], adata.obsm["projected"]
 
 
-if __name__ == "__main__":
-    common.describe_machine()
+def beside_umap():
+    """Warm calls. UMAP is given its neighbours, while VeloViz pays for its search and, on the pancreas, a PCA."""
+    header("Cells", "`tl.veloviz`", "`sc.tl.umap`", "Ratio")
+
+    def compare(name, adata, *states, repeats):
+        ours = seconds(partial(sccs.tl.veloviz, adata, *states), repeats)
+        theirs = seconds(partial(sc.tl.umap, adata), repeats)
+        row(name, f"{ours:.1f} s", f"{theirs:.1f} s", f"{theirs / ours:.1f}x")
+
+    compare("The pancreas", common.pancreas(), repeats=2)
+    for name, make in (("50,000 like the pancreas", like_pancreas), ("50,000 on a noisy cycle", noisy_cycle)):
+        current, projected = make(50_000)
+        adata = ad.AnnData(current, obsm={"current": current, "projected": projected})
+        sc.pp.neighbors(adata, n_neighbors=30, use_rep="current", transformer="sklearn")
+        compare(name, adata, "current", "projected", repeats=1)
+
+
+def exact_graph():
     header("Cells x 20 dimensions, k = 30", "Time", "In `cdist` calls", "Extra memory")
     for n, threshold in ((5_000, 1), (5_000, 0.01), (50_000, 1), (50_000, 0.01)):
         states = like_pancreas(n)
@@ -44,6 +63,8 @@ if __name__ == "__main__":
         name = f"{n:,}" + (f", `distance_threshold={threshold}`" if threshold < 1 else "")
         row(name, f"{ours:.2g} s", ratio, f"{common.allocated(job) / 1e6:.0f} MB")
 
+
+def candidate_search():
     header("500,000 cells", "`n_candidates`", "Time", "Recall")
     for name, make in (("Like the pancreas", like_pancreas), ("A cycle in 18 dimensions of noise", noisy_cycle)):
         states = make(500_000)
@@ -54,3 +75,10 @@ if __name__ == "__main__":
     adata = sccs.datasets.cycle(500_000, n_dims=20)
     elapsed = seconds(partial(sccs.tl.veloviz, adata, "current", "projected", n_candidates=20_000))
     print(f"\nThe whole `tl.veloviz` on that cycle, with its layout: {elapsed:.0f} s")
+
+
+if __name__ == "__main__":
+    parts = {"umap": beside_umap, "graph": exact_graph, "large": candidate_search}
+    common.describe_machine()
+    for part in sys.argv[1:] or parts:
+        parts[part]()

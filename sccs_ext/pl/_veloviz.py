@@ -47,6 +47,18 @@ def veloviz(
         Draw the graph's edges under the cells; of more than 20,000, a sample.
     fit_key
         The fit whose metrics `color` may name.
+
+    See Also
+    --------
+    sccs_ext.tl.veloviz
+    sccs_ext.get.veloviz
+
+    Examples
+    --------
+    >>> import sccs_ext as sccs
+    >>> adata = sccs.datasets.cycle(200, gap=0.2)
+    >>> sccs.tl.veloviz(adata)
+    >>> sccs.pl.veloviz(adata, "angle", edges=True)
     """
     xy = get.veloviz(adata, key=key)[["x", "y"]].to_numpy()
     features = _features(adata, color, fit_key)
@@ -85,6 +97,19 @@ def veloviz_sweep(
         A metric, `obs` column or gene. By default the fit's labels, if there is a fit.
     fit_key
         The fit whose metrics `color` may name.
+
+    See Also
+    --------
+    sccs_ext.tl.veloviz_sweep
+    sccs_ext.get.veloviz_sweep
+
+    Examples
+    --------
+    >>> import sccs_ext as sccs
+    >>> adata = sccs.datasets.cycle(200, gap=0.2)
+    >>> sccs.tl.veloviz(adata)
+    >>> sccs.tl.veloviz_sweep(adata, "n_neighbors", [5, 30])
+    >>> sccs.pl.veloviz_sweep(adata, "angle")
     """
     table = get.veloviz_sweep(adata, key=key)
     everyone = np.ones(adata.n_obs, bool)

@@ -11,6 +11,7 @@ from sccs_ext._data.findings import Findings
 from sccs_ext._data.inputs.veloviz_states import prepare_arrows, read_states
 from sccs_ext._data.results import store
 from sccs_ext._data.results.provenance import versions
+from sccs_ext._exceptions import Refusal
 from sccs_ext._utils import log
 from sccs_ext._utils.arguments import Seed
 
@@ -42,8 +43,8 @@ def veloviz(
     r"""Lay cells out by where their velocity points: VeloViz (Atta, Sahoo and Fan 2022).
 
     With present states :math:`x` and projected states :math:`p`, each cell gets edges to the cells with the smallest
-    :math:`C_{ij} = -\cos(p_i - x_i, x_j - x_i) / (1 + w |x_j - p_i|)`. Edges are pruned, and igraph lays out the
-    graph. Above 4,000 cells it lays out 2,500 landmarks with the cells' merged edges, and cells go between those.
+    :math:`C_{ij} = -\cos(p_i - x_i, x_j - x_i) / (1 + w |x_j - p_i|)`. Edges are pruned, and forces lay out the
+    graph. Above 4,000 cells they lay out 2,500 landmarks with the cells' merged edges, and cells go between those.
 
     Parameters
     ----------
@@ -86,6 +87,28 @@ def veloviz(
         Sets ``obsm["X_veloviz"]``, for ``basis="veloviz"``; the directed graph ``obsp["veloviz"]``, which
         :func:`future_fate` takes as `transition`; and ``uns["veloviz"]``. If any cell has NaN coordinates, also
         scVelo's arrows for this basis, which its plots could not compute by themselves.
+
+    See Also
+    --------
+    sccs_ext.pl.veloviz
+    sccs_ext.get.veloviz
+    sccs_ext.tl.veloviz_sweep
+
+    References
+    ----------
+    Atta, Sahoo and Fan (2022), VeloViz: RNA velocity-informed embeddings for visualizing cellular trajectories,
+    *Bioinformatics* 38, 391-396.
+
+    Fruchterman and Reingold (1991), Graph drawing by force-directed placement, *Software: Practice and Experience*
+    21, 1129-1164.
+
+    Examples
+    --------
+    >>> import sccs_ext as sccs
+    >>> adata = sccs.datasets.cycle(200, gap=0.2)
+    >>> sccs.tl.veloviz(adata)
+    >>> adata.obsm["X_veloviz"].shape
+    (200, 2)
     """
     settings = Settings(
         n_neighbors=n_neighbors,
@@ -108,9 +131,11 @@ def veloviz(
     now, later, source = read_states(adata, current, projected, vkey, time_step, n_pcs)
     graph, xy, recall = embed(now, later, settings, seed)
     if not graph.nnz:
-        moving = np.any(now != later)
-        cause = "`distance_threshold` and `similarity_threshold` remove every edge. Loosen them." if moving else ""
-        raise ValueError(cause or f"No cell has a velocity in {source}, so there are no edges. Check the velocities.")
+        if np.array_equal(now, later):
+            message = f"No cell has a velocity in {source}, so there are no edges. Check the velocities."
+            raise Refusal("velocity_missing", message)
+        message = "`distance_threshold` and `similarity_threshold` remove every edge. Loosen them."
+        raise Refusal("argument_invalid", message)
 
     if n_neighbors >= adata.n_obs:
         findings.add(

@@ -10,6 +10,7 @@ from sccs_ext._core.veloviz.graph import Settings, embed
 from sccs_ext._data.inputs.columns import as_list
 from sccs_ext._data.inputs.veloviz_states import read_states
 from sccs_ext._data.results import store
+from sccs_ext._exceptions import Refusal
 from sccs_ext._utils import log
 from sccs_ext._utils.arguments import check_choice
 from sccs_ext._utils.parallel import run_tasks
@@ -48,7 +49,7 @@ def veloviz_sweep(
     values
         Up to 16 values. One that removes every edge gives NaN throughout.
     n_jobs
-        Number of joblib workers. No result depends on it. igraph holds the GIL, so choose a backend of processes.
+        Number of joblib workers. No result depends on it.
     key
         The ``key_added`` of :func:`veloviz`.
     copy
@@ -58,12 +59,26 @@ def veloviz_sweep(
     -------
     AnnData or None
         Sets ``obsm["veloviz_sweep"]``, with two columns for each value, for :func:`~sccs_ext.pl.veloviz_sweep`.
+
+    See Also
+    --------
+    sccs_ext.pl.veloviz_sweep
+    sccs_ext.get.veloviz_sweep
+
+    Examples
+    --------
+    >>> import sccs_ext as sccs
+    >>> adata = sccs.datasets.cycle(200, gap=0.2)
+    >>> sccs.tl.veloviz(adata)
+    >>> sccs.tl.veloviz_sweep(adata, "n_neighbors", [5, 30])
+    >>> adata.obsm["veloviz_sweep"].shape
+    (200, 4)
     """
     check_choice("parameter", parameter, _SWEPT)
     params = store.plain(store.read_record(adata, key, ("veloviz",))["params"])
     values = as_list(values)
     if not 1 <= len(values) <= 16:
-        raise ValueError(f"A sweep takes from 1 to 16 values, not {len(values)}.")
+        raise Refusal("argument_invalid", f"A sweep takes from 1 to 16 values, not {len(values)}.")
     base = Settings(**{field.name: params.get(field.name) for field in fields(Settings)})
     variants = [replace(base, **{parameter: value}) for value in values]
     for settings in variants:

@@ -1,7 +1,6 @@
-import random
-
 import anndata as ad
 import numpy as np
+import pandas as pd
 import pytest
 import scanpy as sc
 import scvelo as scv
@@ -30,8 +29,7 @@ def test_the_incomplete_cycle_keeps_its_shape(seed):
     assert 0.55 <= np.median(cdist(xy[cycle["before_gap"]], xy[cycle["after_gap"]])) / pdist(xy).max() <= 0.66
 
 
-def test_landmarks_keep_a_ring(monkeypatch):
-    monkeypatch.setattr("sccs_ext._core.veloviz.force_layout._LANDMARKS", 400)
+def test_landmarks_keep_a_ring():
     adata = sccs.datasets.cycle(5000)
     sccs.tl.veloviz(adata)
     assert adata.uns["veloviz"]["layout"] == "landmarks"
@@ -40,14 +38,11 @@ def test_landmarks_keep_a_ring(monkeypatch):
 
 def test_seeded():
     adata = sccs.datasets.cycle(80)
-    state = random.getstate()
     first, again, other = (sccs.tl.veloviz(adata, rng=seed, copy=True) for seed in (0, 0, 1))
     assert snapshot(first) == snapshot(again) != snapshot(other)
-    assert random.getstate() == state
 
 
-def test_pancreas_after_scvelo(pancreas_fit, monkeypatch, tmp_path):
-    monkeypatch.setattr("sccs_ext._core.veloviz.force_layout._ITERATIONS", 50)
+def test_pancreas_after_scvelo(pancreas_fit, tmp_path):
     sccs.tl.veloviz(pancreas_fit, distance_threshold=0.005)
     adata = reloaded(pancreas_fit, tmp_path)
     graph = adata.obsp["veloviz"].tocoo()
@@ -76,6 +71,12 @@ def test_both_states_go_through_one_pca(sim):
     expected = cdist(np.log1p(np.maximum(level + 0.5 * velocity, 0))[5:50], np.log1p(level))
     assert cdist(later[5:50], now) == pytest.approx(expected, abs=1e-4)
     assert np.array_equal(now[:5], later[:5])
+
+
+def test_velocity_genes_that_a_plot_turned_into_categories(sim):
+    sim.var["velocity_genes"] = pd.Categorical(["True"] * 12 + ["False"] * 8)
+    sccs.tl.veloviz(sim)
+    assert sim.uns["veloviz"]["states"].endswith("12 genes")
 
 
 def test_awkward_inputs():

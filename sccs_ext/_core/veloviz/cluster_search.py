@@ -6,7 +6,19 @@ import warnings
 
 import numpy as np
 
-from sccs_ext._core.veloviz.composite_distance import TILE, Best, Space, distances, no_edges, offer, search_all, steps
+from sccs_ext._core.veloviz.composite_distance import (
+    TILE,
+    Best,
+    Space,
+    distances,
+    no_edges,
+    offer,
+    steps,
+    with_sources,
+    with_targets,
+    workspace,
+)
+from sccs_ext._core.veloviz.exact_search import search_exactly
 from sccs_ext._utils.threads import equal_blocks, kernel, run_blocks
 
 _CLUSTER_CELLS = 200
@@ -27,10 +39,12 @@ def search_clusters(space: Space, k: int, n_candidates: int, rng: np.random.Gene
         _, cluster, size = np.unique(model.fit_predict(points), return_inverse=True, return_counts=True)
     order = np.argsort(cluster, kind="stable")
     bounds = np.r_[0, np.cumsum(size)]
-    shape, place = (values.take(order, axis=1) for values in (space.shape, space.place))
-    centres = [np.ascontiguousarray(np.add.reduceat(values, bounds[:-1], axis=1) / size) for values in (shape, place)]
+    members = with_targets(space, order)
+    shape = members.shape
+    centres = [
+        np.ascontiguousarray(np.add.reduceat(values, bounds[:-1], axis=1) / size) for values in (shape, members.place)
+    ]
     variance = np.add.reduceat((shape - np.repeat(centres[0], size, axis=1)) ** 2, bounds[:-1], axis=1) / size
-    members = space._replace(shape=shape, place=place, ids=order)
     clusters = space._replace(shape=centres[0], place=centres[1])
     best = no_edges(n, k)
     arrays = (members, clusters, bounds, np.ascontiguousarray(variance), variance.sum(axis=0), n_candidates, best)
@@ -41,9 +55,7 @@ def search_clusters(space: Space, k: int, n_candidates: int, rng: np.random.Gene
 def recall(space: Space, best: Best, rng: np.random.Generator) -> float:
     """The share of the exact best targets that were found, in a sample of cells."""
     cells = rng.permutation(len(space.ids))[:_PROBES]
-    probes = space._replace(origin=space.origin[cells], heading=space.heading[cells], projected=space.projected[cells])
-    exact = no_edges(len(cells), best.target.shape[1])
-    run_blocks(search_all, equal_blocks(len(cells), 32), probes, exact)
+    exact = search_exactly(with_sources(space, cells), best.target.shape[1])
     found = [np.isin(wanted[wanted >= 0], got) for wanted, got in zip(exact.target, best.target[cells], strict=True)]
     return float(np.concatenate(found).mean()) if (exact.target >= 0).any() else np.nan
 
@@ -68,7 +80,7 @@ def _search(
     # Neighbouring cells want much the same clusters, so each is read once for all of them.
     wanted = ranked[row, place]
     order = np.argsort(wanted, kind="stable")
-    _visit(cells[row[order]], wanted[order], bounds, members, best)
+    _visit(cells[row[order]], wanted[order], bounds, members, best, *workspace())
 
 
 @kernel
@@ -86,9 +98,16 @@ def _judge(cells: np.ndarray, clusters: Space, spread: np.ndarray, ahead: np.nda
 
 
 @kernel
-def _visit(cells: np.ndarray, wanted: np.ndarray, bounds: np.ndarray, members: Space, best: Best) -> None:
-    work = np.empty((3, TILE))
+def _visit(
+    cells: np.ndarray,
+    wanted: np.ndarray,
+    bounds: np.ndarray,
+    members: Space,
+    best: Best,
+    work: np.ndarray,
+    rough: np.ndarray,
+) -> None:
     for pair in range(len(cells)):
         last = bounds[wanted[pair] + 1]
         for first in range(bounds[wanted[pair]], last, TILE):
-            offer(members, cells[pair], first, min(TILE, last - first), best, work)
+            offer(members, cells[pair], first, min(TILE, last - first), best, work, rough)

@@ -1,18 +1,15 @@
-"""The force-directed layout of a VeloViz graph, by igraph."""
+"""The force-directed layout of a VeloViz graph: of all its cells, or of landmarks among them."""
 
 from __future__ import annotations
-
-import random
-import threading
 
 import numpy as np
 from scipy import sparse
 
+from sccs_ext._core.veloviz.forces import fruchterman_reingold
+
 MAX_NODES = 4000
 _LANDMARKS = 2500
 _NEAREST = 5
-_ITERATIONS = 500
-_IGRAPH = threading.Lock()  # its random generator is global
 
 
 def lay_out_graph(
@@ -24,27 +21,11 @@ def lay_out_graph(
     if len(cells) < len(current):
         links = links[cells][:, cells]
     xy = np.full((len(current), 2), np.nan)
-    xy[cells] = _forces(links, rng) if len(cells) <= MAX_NODES else _through_landmarks(links, current[cells], rng)
+    if len(cells) <= MAX_NODES:
+        xy[cells] = fruchterman_reingold(links, rng)
+    else:
+        xy[cells] = _through_landmarks(links, current[cells], rng)
     return xy
-
-
-def _forces(links: sparse.csr_matrix, rng: np.random.Generator) -> np.ndarray:
-    """Weighted Fruchterman-Reingold with all repulsions. igraph's grid shortcut drops those that unfold a path."""
-    import igraph
-
-    n = links.shape[0]
-    edges = sparse.triu(links, 1, format="coo")
-    start = rng.uniform(-0.5, 0.5, (n, 2)) * np.sqrt(n)
-    network = igraph.Graph(n=n, edges=np.column_stack([edges.row, edges.col]))
-    with _IGRAPH:
-        igraph.set_random_number_generator(random.Random(int(rng.integers(2**63))))
-        try:
-            layout = network.layout_fruchterman_reingold(
-                edges.data.tolist(), _ITERATIONS, seed=start.tolist(), grid=False
-            )
-        finally:
-            igraph.set_random_number_generator(random)
-    return np.array(layout.coords)
 
 
 def _through_landmarks(links: sparse.csr_matrix, current: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -55,7 +36,7 @@ def _through_landmarks(links: sparse.csr_matrix, current: np.ndarray, rng: np.ra
     landmarks = np.unique(current[rng.permutation(n)[:_LANDMARKS]], axis=0)
     distance, near = NearestNeighbors(n_neighbors=min(_NEAREST, len(landmarks))).fit(landmarks).kneighbors(current)
     member = sparse.csr_matrix((np.ones(n), near[:, 0], np.arange(n + 1)), shape=(n, len(landmarks)))
-    coarse = _forces(member.T @ (links @ member) * (len(landmarks) / n), rng)
+    coarse = fruchterman_reingold((member.T @ (links @ member)).tocsr() * (len(landmarks) / n), rng)
     weight = 1 / (distance + distance.mean(axis=1, keepdims=True) / 10 + 1e-12) ** 2
     xy = np.einsum("ij,ijk->ik", weight / weight.sum(axis=1, keepdims=True), coarse[near])
     strength = (links @ np.ones(n))[:, None]

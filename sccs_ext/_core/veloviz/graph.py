@@ -10,7 +10,8 @@ import numpy as np
 from scipy import sparse
 
 from sccs_ext._core.veloviz.cluster_search import recall, search_clusters
-from sccs_ext._core.veloviz.composite_distance import Space, count_distances, make_space, no_edges, search_all
+from sccs_ext._core.veloviz.composite_distance import Space, count_distances, make_space
+from sccs_ext._core.veloviz.exact_search import search_exactly
 from sccs_ext._core.veloviz.force_layout import lay_out_graph
 from sccs_ext._utils.arguments import check_choice, check_count, check_memory, check_number
 from sccs_ext._utils.threads import equal_blocks, run_blocks
@@ -54,7 +55,7 @@ class Settings:
         elif n_cells > MAX_EXACT_CELLS:
             raise ValueError(
                 f"The exact search of {n_cells:,} cells compares {n_cells**2:.1e} pairs, about "
-                f"{n_cells**2 * 3e-9 / 60:.0f} minutes on two cores; its limit is {MAX_EXACT_CELLS:,} cells. Pass "
+                f"{n_cells**2 * 1.5e-9 / 60:.1f} minutes on two cores; its limit is {MAX_EXACT_CELLS:,} cells. Pass "
                 "`n_candidates=20_000`."
             )
         check_memory("This graph", 150.0 * n_cells * min(k, n_cells), "Lower `n_neighbors`.")
@@ -82,9 +83,8 @@ def veloviz_graph(
     k = min(int(settings.n_neighbors), n - 1)
     exact = settings.n_candidates is None or settings.n_candidates >= n
     if exact:
-        best = no_edges(n, k)
+        best = search_exactly(space, k)
         found = 1.0
-        run_blocks(search_all, equal_blocks(n, 128), space, best, name="VeloViz graph")
     else:
         best = search_clusters(space, k, int(settings.n_candidates or 0), rng)
         found = recall(space, best, rng)

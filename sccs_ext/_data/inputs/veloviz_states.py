@@ -11,6 +11,7 @@ from sccs_ext._core.veloviz.projection import project
 from sccs_ext._data.findings import Findings
 from sccs_ext._data.inputs.expression import dense, read_embedding, read_expression
 from sccs_ext._data.inputs.graph import CosinesInUns, read_graph
+from sccs_ext._data.inputs.velocity import model_genes
 from sccs_ext._exceptions import Missing, Refusal
 from sccs_ext._utils.arguments import check_count, check_memory, check_number
 from sccs_ext._warnings import import_scvelo
@@ -54,9 +55,7 @@ def _from_velocity(adata: AnnData, vkey: str, time_step: float, n_pcs: int) -> t
             "velocity_missing", f"There is no layer {vkey!r}. Run `scv.tl.velocity`, or name `current` and `projected`."
         )
     velocity = adata.layers[vkey]
-    genes = np.isfinite(np.asarray(velocity.sum(axis=0)).ravel())
-    if f"{vkey}_genes" in adata.var:
-        genes &= adata.var[f"{vkey}_genes"].to_numpy(dtype=bool)
+    genes = np.isfinite(np.asarray(velocity.sum(axis=0)).ravel()) & model_genes(adata, vkey)
     if genes.sum() < 2:
         raise Refusal(
             "velocity_missing", f"Only {genes.sum()} genes have a velocity in every cell. Run `scv.tl.velocity` again."

@@ -91,3 +91,27 @@ def test_candidate_search_reports_its_true_recall():
         for c in (None, 3000)
     ]
     assert pruned[0] < 0.9 * exact.nnz and pruned[1] == pytest.approx(pruned[0], rel=0.02)
+
+
+@pytest.mark.parametrize(
+    ("scale", "apart", "speed", "options"),
+    [
+        (1, 3, 1, {}),
+        (1, 1e7, 1, {}),  # single precision cannot tell a group's cells apart
+        (1, 1e4, 1e-3, {"distance_weight": 0}),
+        (1, 3, 300, {"distance_weight": 50}),
+        (1e-30, 3, 1, {"distance_weight": 1e30}),
+        (1e30, 3, 1, {"distance_weight": 1e-30}),
+        (1, 30, 1, {"distance_metric": "l1"}),
+        (1, 3, 1, {"similarity_metric": "pearson"}),
+    ],
+)
+def test_skipped_tiles_and_single_precision_lose_no_edge(scale, apart, speed, options):
+    rng = np.random.default_rng(0)
+    x = scale * (rng.normal(size=(1200, 5)) + apart * rng.normal(size=(3, 5))[rng.integers(3, size=1200)])
+    x[600:700] = x[:100]
+    x[700:800] = x[:100] + scale * rng.normal(0, 1e-6, (100, 5))
+    p = x + scale * speed * rng.normal(size=x.shape)
+    settings = Settings(n_neighbors=4, **options)
+    graph = veloviz_graph(x, p, settings, None)[0]
+    np.testing.assert_array_equal(graph.toarray() > 0, by_definition(x, p, settings) > 0)
