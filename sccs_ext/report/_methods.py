@@ -5,9 +5,9 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 
+from sccs_ext._data.checks.velocities import UNKNOWN_MODEL
 from sccs_ext._data.results.fit import Fit
 from sccs_ext._data.results.metrics import FUTURE
-from sccs_ext._data.results.provenance import NOT_RECORDED
 
 from ._tool import in_words
 
@@ -42,7 +42,7 @@ def fit_methods(fit: Fit) -> Iterator[str]:
     model = record["velocity_model"]
     # The graph may be older than the installed scVelo, so no version of it is named.
     graph = "a supplied transition matrix"
-    if model != NOT_RECORDED:
+    if model != UNKNOWN_MODEL:
         graph = f"the transition matrix of the RNA-velocity graph (velocity model: {model})"
     elif "transition" not in params:
         graph = "the transition matrix of the RNA-velocity graph"

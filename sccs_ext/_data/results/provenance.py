@@ -5,25 +5,8 @@ from __future__ import annotations
 from functools import cache
 from hashlib import blake2b
 from importlib.metadata import version
-from typing import TYPE_CHECKING
 
 import numpy as np
-
-if TYPE_CHECKING:
-    from anndata import AnnData
-
-NOT_RECORDED = "not recorded"
-
-
-def velocity_model(adata: AnnData, vkey: str) -> str:
-    """The model behind scVelo's graph, if that can be known.
-
-    `scv.tl.velocity` starts its parameters afresh and `velocity_graph` adds to them. Without that addition, the model
-    that they name may be newer than the graph.
-    """
-    params = adata.uns.get(f"{vkey}_params", {})
-    mode = str(params.get("mode", NOT_RECORDED))
-    return mode if "n_recurse_neighbors" in params or mode == "simulated" else NOT_RECORDED
 
 
 @cache

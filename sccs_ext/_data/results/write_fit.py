@@ -13,7 +13,7 @@ from sccs_ext._core.fate.star import jittered
 from sccs_ext._data.inputs.problem import Request, Setup
 from sccs_ext._data.results.dependencies import Input
 from sccs_ext._data.results.palette import STATUS_COLORS, segment_colors
-from sccs_ext._data.results.provenance import NOT_RECORDED, cells_fingerprint, velocity_model, versions
+from sccs_ext._data.results.provenance import cells_fingerprint, versions
 from sccs_ext._data.results.store import Output, owned
 from sccs_ext._utils.arguments import Seed
 
@@ -66,7 +66,7 @@ def plan_fit(
         },
         "segments": pd.DataFrame({"segment": furcation.names, "color": colors}),
         "labels": pd.DataFrame(members, columns=["segment", "label"]),
-        "velocity_model": _velocity_model(adata, request),
+        "velocity_model": source.velocity_model,
         "graph": {
             "source": str(source),
             "fingerprint": source.graph.fingerprint,
@@ -108,11 +108,3 @@ def _plan_inputs(output: Output, adata: AnnData, setup: Setup) -> None:
     )
     if setup.ordering.name in adata.obs:
         output.inputs.append(Input(role="ordering", kind="ordering", slot="obs", key=setup.ordering.name))
-
-
-def _velocity_model(adata: AnnData, request: Request) -> str:
-    if request.transition is None:
-        return velocity_model(adata, request.vkey)
-    # `pp.transition_matrix` notes the model at the time; of other matrices we know nothing.
-    made = adata.uns.get(f"{request.transition}_params", {}) if isinstance(request.transition, str) else {}
-    return str(made.get("velocity_model", NOT_RECORDED))

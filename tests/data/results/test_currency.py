@@ -11,7 +11,6 @@ from hypothesis import strategies as st
 import sccs_ext as sccs
 from sccs_ext._data.results.currency import _regrouped, changes
 from sccs_ext._data.results.fit import Fit
-from sccs_ext._data.results.provenance import velocity_model
 from sccs_ext.report._methods import fit_methods
 
 
@@ -170,4 +169,5 @@ def test_no_model_is_claimed_for_a_graph_that_may_be_older(pancreas):
     text = " ".join(fit_methods(Fit(pancreas, "sccs")))
     assert "dynamical" in text and "scVelo" not in text
     pancreas.uns["velocity_params"] = {"mode": "deterministic", "fit_offset": False, "perc": [5, 95]}
-    assert velocity_model(pancreas, "velocity") == "not recorded"
+    sccs.tl.future_fate(pancreas, **PANCREAS, trust_graph=True)
+    assert "velocity model" not in " ".join(fit_methods(Fit(pancreas, "sccs")))
