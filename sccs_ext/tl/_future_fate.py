@@ -161,7 +161,6 @@ def future_fate(
     others = setup.outcome_names[len(names) :]
     colors = [*record["segments"]["color"][1:], *COMPETING_COLORS[: len(others)]]
     write_fit.labelled(output, "anchor", setup.anchor_codes, setup.outcome_names, colors)
-    record["velocity_model"] = setup.source.velocity_model
     record["params"] |= {
         "trust_graph": setup.source.trusted,
         "effective_horizon": horizon,

@@ -118,7 +118,6 @@ def instantaneous(
     status = np.where(segment >= 0, status, -1)
     output, record = write_fit.plan_fit(adata, request, setup, key_added, status, dominant, rng)
     write_fit.plan_scores(output, scores, names, "affinity")
-    record["velocity_model"] = setup.source.velocity_model
     record["params"] |= {
         "trust_graph": setup.source.trusted,
         "aligned_probability": aligned,

@@ -39,7 +39,7 @@ def steps_from(graph: Graph, rows: np.ndarray) -> sparse.csr_matrix:
 
     Where cells have edges to most others, only the heavier edges tell them apart, so only those count.
     """
-    steps = sum(matrix[rows] for matrix in graph.matrices).tocoo()
+    steps = sparse.coo_matrix(sum(matrix[rows] for matrix in graph.matrices))
     keep = (steps.col != rows[steps.row]) & (steps.data != 0)
     if graph.n_edges > _CROWDED * graph.n_states**2:
         mean = np.bincount(steps.row, steps.data * keep, len(rows)) / graph.n_states

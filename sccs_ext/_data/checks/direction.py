@@ -25,7 +25,7 @@ _INWARD = 2.5
 def absolute_row_sums(graph: Graph) -> np.ndarray:
     """The sums of a sample of the rows that are not empty, whatever the signs."""
     rows = spread(graph.n_states, 200)
-    sums = sum(np.asarray(abs(matrix[rows]).sum(axis=1, dtype=float)).ravel() for matrix in graph.matrices)
+    sums = np.sum([abs(matrix[rows]) @ np.ones(graph.n_states) for matrix in graph.matrices], axis=0)
     return sums[sums > 0]
 
 
@@ -36,7 +36,7 @@ def at_most_one(sums: np.ndarray) -> bool:
 
 def _mostly_one(sums: np.ndarray) -> bool:
     """Whether most of these are sums of all of a cell's probabilities."""
-    return 2 * np.count_nonzero(np.abs(sums - 1) <= _SLACK) > len(sums)
+    return bool(np.mean(np.abs(sums - 1) <= _SLACK) > 0.5)
 
 
 def refuse_transposed(source: Source) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from sccs_ext._core.markov.graph import Graph, cosine_graph, signed_cosine_graph, weight_graph
-from sccs_ext._data.checks import staleness, velocities
+from sccs_ext._data.checks import staleness
 from sccs_ext._data.findings import Findings, listed, suggestion
 from sccs_ext._data.inputs.sources import (
     CosinesInObsp,
@@ -100,7 +100,6 @@ def _stored_matrix(adata: AnnData, key: str, vkey: str) -> Source:
         graph=graph,
         key=key,
         vkey=made.get("vkey"),
-        velocity_model=str(made.get("velocity_model", velocities.UNKNOWN_MODEL)),
         forward=_stored_direction(adata, key),
         trusted=bool(made.get("trust_graph", False)),
     )
@@ -114,9 +113,12 @@ def _notes(adata: AnnData, key: str) -> Mapping[str, Any]:
 
 def _stored_direction(adata: AnnData, key: str) -> bool | None:
     made = _notes(adata, key)
-    if key == "T_bwd" or made.get("init", {}).get("backward"):
+    kernel = made.get("init", {})
+    if key == "T_bwd" or kernel.get("backward"):
         return False
-    return True if "vkey" in made or made.get("init", {}).get("backward") is not None else None
+    # For a sum of kernels CellRank notes only `backward=False`, even if it is backward. Its default key is right.
+    noted = kernel.get("backward") is not None and (key == "T_fwd" or len(kernel) > 1)
+    return True if noted or "vkey" in made else None
 
 
 def _passed_matrix(adata: AnnData, transition: Any) -> Source:
@@ -196,14 +198,13 @@ def _no_graph(adata: AnnData, vkey: str) -> Refusal:
 
 def _scvelo_graph(adata: AnnData, vkey: str) -> Source:
     key = f"{vkey}_graph"
-    model = velocities.recorded_model(adata, vkey)
     if key in adata.uns:
         rows = (np.shape(adata.uns[key]) or (0,))[0]
         if rows == adata.n_obs:
             graph = _cosines(adata.uns, key, "uns")
             # scVelo now writes to `uns`, so a graph there that fits the cells is newer than one in `obsp`.
             if key not in adata.obsp or staleness.mismatched_cells(adata, graph, vkey) == 0:
-                return CosinesInUns(graph=graph, key=key, vkey=vkey, velocity_model=model)
+                return CosinesInUns(graph=graph, key=key, vkey=vkey)
         elif key not in adata.obsp:
             raise staleness.stale(f"it is for {rows:,} cells and there are {adata.n_obs:,}")
     if f"{key}_neg" in adata.uns and f"{key}_neg" not in adata.obsp:
@@ -212,7 +213,7 @@ def _scvelo_graph(adata: AnnData, vkey: str) -> Source:
             f"{key!r} is in `obsp`, but '{key}_neg' is only in `uns`, where it does not follow the cells. "
             "Keep the two together, or run `sccs.pp.velocity_graph(adata)`.",
         )
-    return CosinesInObsp(graph=_cosines(adata.obsp, key, "obsp"), key=key, vkey=vkey, velocity_model=model)
+    return CosinesInObsp(graph=_cosines(adata.obsp, key, "obsp"), key=key, vkey=vkey)
 
 
 def _cosines(slot: Mapping[str, Any], key: str, name: str) -> Graph:
