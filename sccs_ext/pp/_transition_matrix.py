@@ -8,7 +8,6 @@ from sccs_ext._data.findings import Findings
 from sccs_ext._data.inputs.columns import categories
 from sccs_ext._data.inputs.graph import read_graph
 from sccs_ext._data.results import store
-from sccs_ext._data.results.provenance import velocity_model
 from sccs_ext._utils import log
 from sccs_ext._utils.arguments import check_number
 
@@ -87,7 +86,7 @@ def transition_matrix(
     adata.obsp[key_added] = matrix
     adata.uns[f"{key_added}_params"] = {
         "vkey": vkey,
-        "velocity_model": velocity_model(adata, vkey),
+        "velocity_model": source.velocity_model,
         "trust_graph": source.trusted,
         "scale": scale,
         "self_transitions": bool(self_transitions),

@@ -16,9 +16,17 @@ from sccs_ext._exceptions import Refusal
 if TYPE_CHECKING:
     from anndata import AnnData
 
+UNKNOWN_MODEL = "not recorded"
 _CELLS = 12
 _EDGES = 8
 _SLACK = 1e-3
+
+
+def recorded_model(adata: AnnData, vkey: str) -> str:
+    """The model that the graph is known to come from."""
+    if _graph_left_no_note(adata, vkey):
+        return UNKNOWN_MODEL
+    return str(adata.uns.get(f"{vkey}_params", {}).get("mode", UNKNOWN_MODEL))
 
 
 def refuse_outdated(adata: AnnData, graph: Graph, vkey: str, *, need_proof: bool) -> None:

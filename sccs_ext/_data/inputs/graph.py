@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from sccs_ext._core.markov.graph import Graph, cosine_graph, signed_cosine_graph, weight_graph
-from sccs_ext._data.checks import staleness
+from sccs_ext._data.checks import staleness, velocities
 from sccs_ext._data.findings import Findings, listed, suggestion
 from sccs_ext._data.inputs.sources import (
     CosinesInObsp,
@@ -100,6 +100,7 @@ def _stored_matrix(adata: AnnData, key: str, vkey: str) -> Source:
         graph=graph,
         key=key,
         vkey=made.get("vkey"),
+        velocity_model=str(made.get("velocity_model", velocities.UNKNOWN_MODEL)),
         forward=_stored_direction(adata, key),
         trusted=bool(made.get("trust_graph", False)),
     )
@@ -198,13 +199,14 @@ def _no_graph(adata: AnnData, vkey: str) -> Refusal:
 
 def _scvelo_graph(adata: AnnData, vkey: str) -> Source:
     key = f"{vkey}_graph"
+    model = velocities.recorded_model(adata, vkey)
     if key in adata.uns:
         rows = (np.shape(adata.uns[key]) or (0,))[0]
         if rows == adata.n_obs:
             graph = _cosines(adata.uns, key, "uns")
             # scVelo now writes to `uns`, so a graph there that fits the cells is newer than one in `obsp`.
             if key not in adata.obsp or staleness.mismatched_cells(adata, graph, vkey) == 0:
-                return CosinesInUns(graph=graph, key=key, vkey=vkey)
+                return CosinesInUns(graph=graph, key=key, vkey=vkey, velocity_model=model)
         elif key not in adata.obsp:
             raise staleness.stale(f"it is for {rows:,} cells and there are {adata.n_obs:,}")
     if f"{key}_neg" in adata.uns and f"{key}_neg" not in adata.obsp:
@@ -213,7 +215,7 @@ def _scvelo_graph(adata: AnnData, vkey: str) -> Source:
             f"{key!r} is in `obsp`, but '{key}_neg' is only in `uns`, where it does not follow the cells. "
             "Keep the two together, or run `sccs.pp.velocity_graph(adata)`.",
         )
-    return CosinesInObsp(graph=_cosines(adata.obsp, key, "obsp"), key=key, vkey=vkey)
+    return CosinesInObsp(graph=_cosines(adata.obsp, key, "obsp"), key=key, vkey=vkey, velocity_model=model)
 
 
 def _cosines(slot: Mapping[str, Any], key: str, name: str) -> Graph:

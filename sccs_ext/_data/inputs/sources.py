@@ -35,6 +35,7 @@ class Source(ABC):
     graph: Graph
     key: str = ""
     vkey: str | None = None
+    velocity_model: str = velocities.UNKNOWN_MODEL
     forward: bool | None = None
     trusted: bool = False
 
