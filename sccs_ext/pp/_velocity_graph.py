@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection
+from copy import deepcopy
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from sccs_ext._core.markov.graph import CosineGraph, self_cosines
 from sccs_ext._data.findings import Findings, listed
 from sccs_ext._data.inputs.velocity import prepare_graphs
-from sccs_ext._data.results import store
+from sccs_ext._data.results import slots
 from sccs_ext._exceptions import Refusal
 from sccs_ext._utils import log
 
@@ -94,7 +95,7 @@ def velocity_graph(
             f"`sccs.pp.velocity_graph` does not offer {listed(list(unsupported))}. Leave that out (threads are used "
             "without `n_jobs`), or run `scv.tl.velocity_graph`.",
         )
-    store.check_writable(adata, copy)
+    slots.check_writable(adata, copy)
     start = log.info("computing the velocity graph")
     findings = Findings()
     graphs = prepare_graphs(
@@ -110,20 +111,24 @@ def velocity_graph(
     )
     graph = graphs.graph(vkey, last=True)
     findings.warn()
-    adata = store.destination(adata, copy)
-    _write(adata, vkey, graph, {"mode_neighbors": mode_neighbors, "n_recurse_neighbors": graphs.n_recurse_neighbors})
+    settings = {"mode_neighbors": mode_neighbors, "n_recurse_neighbors": graphs.n_recurse_neighbors}
+    outdated = [("uns", f"{vkey}_graph_uncertainties")]
+    result = slots.replace(adata, remove=outdated, write=_entries(adata, vkey, graph, settings), copy=copy)
     log.finished(start, f"uns['{vkey}_graph']")
-    return adata if copy else None
+    return result
 
 
-def _write(adata: AnnData, vkey: str, graph: CosineGraph, settings: dict[str, Any]) -> None:
-    params = {**adata.uns.get(f"{vkey}_params", {}), **settings}
+def _entries(adata: AnnData, vkey: str, graph: CosineGraph, settings: dict[str, Any]) -> dict[slots.Place, Any]:
+    params = deepcopy(dict(adata.uns.get(f"{vkey}_params", {}))) | settings
     # Without this list, scVelo's plots compute their arrows again.
     params.pop("embeddings", None)
-    adata.obs[f"{vkey}_self_transition"] = self_cosines(graph.edges.largest).astype(np.float32)
-    matrices = dict(zip((f"{vkey}_graph", f"{vkey}_graph_neg"), graph.matrices, strict=True))
-    adata.uns.update({**matrices, f"{vkey}_params": params})
-    adata.uns.pop(f"{vkey}_graph_uncertainties", None)
-    # scVelo reads a graph in `obsp` in preference to the one in `uns`.
-    if f"{vkey}_graph" in adata.obsp:
-        adata.obsp.update({key: matrix.copy() for key, matrix in matrices.items()})
+    entries: dict[slots.Place, Any] = {
+        ("uns", f"{vkey}_params"): params,
+        ("obs", f"{vkey}_self_transition"): self_cosines(graph.edges.largest).astype(np.float32),
+    }
+    for key, matrix in zip((f"{vkey}_graph", f"{vkey}_graph_neg"), graph.matrices, strict=True):
+        entries["uns", key] = matrix
+        # scVelo reads a graph in `obsp` in preference to the one in `uns`.
+        if f"{vkey}_graph" in adata.obsp:
+            entries["obsp", key] = matrix.copy()
+    return entries

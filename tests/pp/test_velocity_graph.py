@@ -211,6 +211,17 @@ def test_many_velocities_share_one_preparation():
         graphs.graph(np.ones((3, 3)))
 
 
+@pytest.mark.parametrize("layer", ["Ms", "velocity"])
+def test_bad_sparse_layers_are_refused(layer):
+    adata = cells()
+    adata.layers[layer] = sparse.csr_matrix(adata.layers[layer])
+    adata.layers[layer].data[5] = -np.inf
+    refuses(adata, "infinite", sccs.pp.velocity_graph)
+    adata.layers[layer].indices[5] = 10**6
+    with pytest.raises(ValueError, match="damaged"):
+        sccs.pp.velocity_graph(adata)
+
+
 def test_neighbours_cut_by_subsetting():
     adata = cells(k=20)
     with pytest.warns(sccs.FindingWarning, match="sc.pp.neighbors"):

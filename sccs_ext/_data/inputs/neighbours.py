@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy import sparse
 
+from sccs_ext._core.markov.sparse_rows import square_rows
 from sccs_ext._data.findings import Findings
 from sccs_ext._exceptions import Missing, Refusal
 
@@ -20,7 +21,7 @@ def read_distances(adata: AnnData, n_neighbors: int | None, findings: Findings) 
     """A sound copy of ``obsp["distances"]`` with sorted rows. A stored zero is a neighbour, such as a duplicate."""
     if "distances" not in adata.obsp:
         raise Missing("neighbors_invalid", f"There is no obsp['distances']; concatenating samples drops it. {_REMEDY}")
-    distances = _checked_copy(adata.obsp["distances"])
+    distances = _sorted_copy(adata.obsp["distances"])
     degree = np.diff(distances.indptr)
     if not degree.all():
         raise Refusal(
@@ -46,15 +47,8 @@ def read_distances(adata: AnnData, n_neighbors: int | None, findings: Findings) 
     return distances
 
 
-def _checked_copy(matrix: Any) -> sparse.csr_matrix:
-    """Compiled code, SciPy's included, trusts a matrix's indices, so they are checked before any conversion."""
-    try:
-        matrix = matrix.copy() if sparse.issparse(matrix) else sparse.csr_matrix(np.asarray(matrix))
-        if matrix.format in ("csr", "csc"):
-            matrix.check_format(full_check=True)
-        distances = sparse.csr_matrix(matrix)
-    except ValueError as error:
-        raise Refusal("neighbors_invalid", f"obsp['distances'] is damaged: {error}. {_REMEDY}") from error
+def _sorted_copy(matrix: Any) -> sparse.csr_matrix:
+    distances = square_rows(matrix, "obsp['distances']").copy()
     distances.sum_duplicates()
     if not (np.isfinite(distances.data) & (distances.data >= 0)).all():
         raise Refusal("neighbors_invalid", f"obsp['distances'] holds NaN, infinite or negative distances. {_REMEDY}")

@@ -11,6 +11,7 @@ import pandas as pd
 from scipy import sparse
 
 from sccs_ext._core.markov.graph import CosineGraph, cosine_graph
+from sccs_ext._core.markov.sparse_rows import check_structure
 from sccs_ext._core.velocity.candidates import Candidates, connected, nearest, within_steps
 from sccs_ext._core.velocity.cosines import States, edge_cosines, gather_states, split_by_sign
 from sccs_ext._data.findings import Findings, listed, suggestion
@@ -190,7 +191,10 @@ def _by_rows(matrix: Any, name: str) -> Any:
         matrix = matrix.to_memory()
     if hasattr(matrix, "compute"):
         matrix = matrix.compute()
-    matrix = sparse.csr_matrix(matrix) if sparse.issparse(matrix) else np.asarray(matrix)
+    if sparse.issparse(matrix):
+        check_structure(matrix, name)
+        return sparse.csr_matrix(matrix)
+    matrix = np.asarray(matrix)
     if matrix.dtype.kind not in "biuf":
         raise Refusal("argument_invalid", f"Numbers are needed in {name}, but its type is {matrix.dtype}.")
     return matrix
