@@ -19,6 +19,7 @@ import psutil
 
 import sccs_ext as sccs
 
+DATA = Path(os.environ.get("SCCS_TEST_DATA", Path(__file__).parents[2] / "shared")) / "data"
 PANCREAS = {"root": ["Ngn3 high EP", "Pre-endocrine"], "fates": ["Alpha", "Beta", "Delta", "Epsilon"]}
 SIMULATED = {"root": "Root", "fates": ["A", "B", "C", "D"]}
 HAS_SCCS, HAS_CELLRANK = (find_spec(name) is not None for name in ("scCS", "cellrank"))
@@ -26,8 +27,7 @@ warnings.simplefilter("ignore")
 
 
 def pancreas():
-    folder = Path(os.environ.get("SCCS_TEST_DATA", Path(__file__).parents[2] / "shared"))
-    return ad.read_h5ad(folder / "data/pancreas_velocity.h5ad")
+    return ad.read_h5ad(DATA / "pancreas_velocity.h5ad")
 
 
 def simulated(n_obs, **options):

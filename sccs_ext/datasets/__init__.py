@@ -2,6 +2,12 @@
 
 from ._cycle import cycle
 from ._furcation import furcation
+from ._lineages import lineages
 from ._pancreas import pancreas
 
-__all__ = ["cycle", "furcation", "pancreas"]
+__all__ = [
+    "cycle",
+    "furcation",
+    "lineages",
+    "pancreas",
+]

@@ -88,7 +88,7 @@ def furcation(
         ``obsm["X_pca"]`` and ``["velocity_pca"]``, expression, ``layers["velocity"]``, and the graphs. With
         `conditions`, also ``obs["condition"]`` and ``obs["replicate"]``.
     """
-    names = _letters(fates) if isinstance(fates, int | np.integer) else [str(fate) for fate in fates]
+    names = fate_letters(fates) if isinstance(fates, int | np.integer) else [str(fate) for fate in fates]
     if len({*names, "Root"}) != len(names) + 1 or len(names) < 2:
         raise ValueError(f"`fates` must be two or more different names other than 'Root', not {names}.")
     check_count("n_obs", n_obs, low=10 * (len(names) + 1), high=MAX_CELLS)
@@ -156,7 +156,8 @@ def furcation(
     )
 
 
-def _letters(count: int) -> list[str]:
+def fate_letters(count: int) -> list[str]:
+    """Names for so many fates."""
     check_count("fates", count, low=2, high=26)
     return [chr(ord("A") + i) for i in range(count)]
 

@@ -1,0 +1,153 @@
+"""Data whose fates are known, prepared as a user would: simulated lineages, and the real files."""
+
+import os
+from functools import wraps
+from pathlib import Path
+
+import anndata as ad
+import common
+import numpy as np
+import scanpy as sc
+import scvelo as scv
+
+import sccs_ext as sccs
+
+# The default model was developed on these.
+TUNING = {
+    "3 equal fates": {},
+    "2 fates, 3 to 1": {"shares": (3, 1)},
+    "4 fates, one rare": {"shares": (8, 6, 4, 1), "n_obs": 4000},
+    "5 fates, staggered": {"shares": (3, 1, 2, 2, 1), "stagger": 0.4, "n_obs": 4000},
+    "Shallow counts": {"depth": 350, "shares": (2, 1, 1)},
+    "Deep counts": {"depth": 8000, "shares": (2, 2, 1)},
+    "Cell cycle": {"cycle": 1.0},
+    "Misleading kinetics": {"misleading": 0.6, "shares": (1, 2, 1)},
+    "Weak priming": {"priming": 0.35, "depth": 800},
+    "1,000 cells": {"n_obs": 1000, "n_vars": 1000, "shares": (3, 2, 1)},
+}
+# These were first run when the model was finished.
+HELD_OUT = {
+    "6 fates": {"shares": (1, 1, 1, 1, 1, 1), "n_obs": 5000, "n_vars": 600},
+    "2 fates, shallow, cycle": {"shares": (1, 1), "depth": 500, "cycle": 0.7},
+    "4 fates, cycle, misleading": {"shares": (4, 3, 2, 1), "cycle": 1.3, "misleading": 0.4},
+    "3 fates, 10 to 3 to 1, staggered": {"shares": (10, 3, 1), "stagger": 0.3, "depth": 3000},
+    "12,000 cells": {"n_obs": 12_000, "shares": (2, 1, 1), "depth": 1000},
+    "600 cells": {"n_obs": 600, "shares": (1, 1, 2), "priming": 0.7},
+}
+SIMULATIONS = TUNING | HELD_OUT
+
+
+def cached(make):
+    """Keep the AnnData in the folder SCCS_BENCHMARK_CACHE, if that is set."""
+
+    @wraps(make)
+    def load(*arguments):
+        folder = os.environ.get("SCCS_BENCHMARK_CACHE")
+        path = Path(folder or ".") / ("-".join(map(str, [make.__name__, *arguments])) + ".h5ad")
+        if folder and path.exists():
+            return ad.read_h5ad(path)
+        with common.quiet():
+            adata = make(*arguments)
+        if folder:
+            adata.write_h5ad(path)
+        return adata
+
+    return load
+
+
+def read(name):
+    return ad.read_h5ad(common.DATA / f"{name}.h5ad")
+
+
+def with_neighbours(adata):
+    sc.pp.pca(adata, n_comps=30)
+    sc.pp.neighbors(adata, n_neighbors=30, transformer="sklearn")
+    return adata
+
+
+def with_velocity(adata):
+    """From counts to scVelo's graph and pseudotime, by the deterministic model."""
+    if adata.X is None:
+        adata.X = adata.layers["spliced"].copy()
+    scv.pp.filter_and_normalize(adata, min_shared_counts=20)
+    sc.pp.log1p(adata)
+    with_neighbours(adata)
+    scv.pp.moments(adata, n_neighbors=None, n_pcs=None)
+    scv.tl.velocity(adata, mode="deterministic")
+    return with_graph(adata)
+
+
+def with_graph(adata):
+    scv.tl.velocity_graph(adata, show_progress_bar=False)
+    adata.obs = adata.obs.drop(columns=["velocity_pseudotime", "root_cells", "end_points"], errors="ignore")
+    scv.tl.velocity_pseudotime(adata)
+    return adata
+
+
+@cached
+def simulation(name):
+    seed = list(SIMULATIONS).index(name)
+    return with_velocity(sccs.datasets.lineages(**{"n_obs": 2500} | SIMULATIONS[name], rng=seed))
+
+
+@cached
+def reversed_lineage(name):
+    """The velocity runs backwards in the cells of the first fate, and in the root cells that mostly go there."""
+    adata = simulation(name)
+    adata.layers["velocity"][adata.obsm["true_probability"]["A"] > 0.75] *= -1
+    return with_graph(adata)
+
+
+def wrong_labels(name):
+    """3% of the cells have another label, drawn at random."""
+    adata = simulation(name)
+    rng = np.random.default_rng(0)
+    labels = adata.obs["clusters"].array
+    shift = rng.integers(1, len(labels.categories), adata.n_obs) * (rng.random(adata.n_obs) < 0.03)
+    adata.obs["true_clusters"] = labels.copy()
+    adata.obs["clusters"] = labels.from_codes((labels.codes + shift) % len(labels.categories), labels.categories)
+    return adata
+
+
+@cached
+def pancreas(model):
+    if model == "dynamical":
+        return read("pancreas_velocity")
+    adata = with_velocity(read("pancreas_counts"))
+    adata.obsm["X_umap"] = read("pancreas_velocity").obsm["X_umap"]
+    return adata
+
+
+@cached
+def arabidopsis():
+    adata = with_neighbours(read("arabidopsis_root"))
+    adata.obs["clusters"] = np.where(adata.obs["zone"] == "Meristem", "Root", adata.obs["lineage"])
+    adata.obs["clusters"] = adata.obs["clusters"].astype("category")
+    return adata
+
+
+@cached
+def larry():
+    adata = read("larry_cells")
+    sc.pp.neighbors(adata, n_neighbors=30, use_rep="X_spring", transformer="sklearn")
+    in_root = (adata.obs["cell_type"] == "undiff") | (adata.obs["day"] == 2)
+    adata.obs["clusters"] = np.where(in_root, "Root", adata.obs["cell_type"])
+    adata.obs["clusters"] = adata.obs["clusters"].astype("category")
+    return adata
+
+
+@cached
+def paul():
+    adata = read("paul15_counts")
+    sc.pp.normalize_total(adata)
+    sc.pp.log1p(adata)
+    adata.obs["clusters"] = adata.obs["celltype"]
+    return with_neighbours(adata)
+
+
+@cached
+def sergio(run):
+    adata = read("sergio_eight_runs")
+    adata = adata[adata.obs["run"] == run].copy()
+    adata.obs["clusters"] = adata.obs["cell_type"]
+    return with_velocity(adata)

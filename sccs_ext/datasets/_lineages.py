@@ -1,0 +1,133 @@
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+from scipy import sparse
+
+from sccs_ext._utils.arguments import Seed, check_count, check_number
+
+from ._decision import N_STEPS, TIME_STEP, Cells, Race
+from ._furcation import fate_letters
+from ._transcription import Genes
+
+_CYCLES_IN_A_UNIT_OF_TIME = 1.2
+
+
+def lineages(
+    n_obs: int = 2000,
+    *,
+    shares: Sequence[float] = (1, 1, 1),
+    n_vars: int = 400,
+    depth: float = 1500,
+    priming: float = 1.0,
+    cycle: float = 0.0,
+    stagger: float = 0.0,
+    misleading: float = 0.0,
+    n_paths: int = 100,
+    rng: Seed = 0,
+) -> AnnData:
+    """Simulate counts of cells that choose their fate at random, with each cell's true fate probabilities.
+
+    Fate programmes race against each other under noise, and reinforce themselves once a cell is mature enough. Genes
+    follow maturity and the programmes through transcription, splicing and degradation. Each cell is caught at a random
+    time, and its path is then continued many times to see where it would have gone. Unlike :func:`furcation`, this
+    gives raw counts, for scanpy and scVelo to process.
+
+    Parameters
+    ----------
+    n_obs
+        Number of cells.
+    shares
+        How often each fate is taken, in any units. The fates are called ``A``, ``B``, ``C``, ...
+    n_vars
+        Number of genes.
+    depth
+        Mean count of a cell, spliced and unspliced together.
+    priming
+        Strength of the genes that show a programme before the choice. At 0 expression hardly tells a root cell's fate.
+    cycle
+        Strength of a cell cycle that has nothing to do with fate. At 1 its genes swing as far as the others.
+    stagger
+        How much earlier the last fate branches off than the first, from 0 to 0.5. A cell lives for 1.6 such units.
+    misleading
+        Share of the changing genes that fate ``A`` splices faster, which velocity models mistake for repression.
+    n_paths
+        Continuations of each cell, for its true probabilities.
+    rng
+        Seed or generator.
+
+    Returns
+    -------
+    AnnData
+        With ``layers["spliced"]`` (also `X`) and ``["unspliced"]``, ``obs["clusters"]`` (``Root`` and the fates),
+        ``obs["true_maturity"]``, ``obs["true_phase"]`` and ``obsm["true_probability"]``. ``var["kind"]`` is ``stage``,
+        ``early`` or ``late`` (both of a ``var["fate"]``), ``cycle`` or ``unrelated``.
+
+    See Also
+    --------
+    sccs_ext.datasets.furcation
+
+    Examples
+    --------
+    >>> import sccs_ext as sccs
+    >>> adata = sccs.datasets.lineages(300, n_vars=50, n_paths=10)
+    >>> list(adata.obsm["true_probability"])
+    ['A', 'B', 'C']
+    """
+    names = fate_letters(len(shares))
+    wanted = np.array([check_number("shares", share, low=0, open=True) for share in shares])
+    n_obs = check_count("n_obs", n_obs, low=10, high=500_000)
+    n_vars = check_count("n_vars", n_vars, low=10, high=10**8 // n_obs)
+    n_paths = check_count("n_paths", n_paths, high=10_000)
+    depth = check_number("depth", depth, low=0, high=1e6, open=True)
+    onset = 0.5 + check_number("stagger", stagger, low=0, high=0.5) * np.linspace(0.5, -0.5, len(names))
+    rng = np.random.default_rng(rng)
+    genes = Genes.draw(
+        n_vars,
+        len(names),
+        priming=check_number("priming", priming, low=0, high=3),
+        cycle=check_number("cycle", cycle, low=0, high=3),
+        misleading=check_number("misleading", misleading, low=0, high=1),
+        rng=rng,
+    )
+    race = Race.with_shares(wanted / wanted.sum(), onset, rng)
+    cells, phase, rna = _grow(race, genes, n_obs, rng)
+
+    capture = rng.lognormal(0, 0.3, (n_obs, 1)) * depth * n_obs / rna.sum()
+    unspliced, spliced = (sparse.csr_matrix(rng.poisson(capture * amount).astype(np.float32)) for amount in rna)
+    obs = pd.DataFrame(
+        {
+            "clusters": pd.Categorical.from_codes(cells.labels, ["Root", *names]),
+            "true_maturity": cells.maturity,
+            "true_phase": phase % (2 * np.pi),
+        },
+        index=[f"cell{i}" for i in range(n_obs)],
+    )
+    fate_codes = np.where(np.isin(genes.kind, ["early", "late"]), genes.fate, -1)
+    var = pd.DataFrame(
+        {"kind": pd.Categorical(genes.kind), "fate": pd.Categorical.from_codes(fate_codes, names)},
+        index=[f"{kind}{i}" for i, kind in enumerate(genes.kind)],
+    )
+    truth = pd.DataFrame(race.fate_probability(cells, n_paths, rng), index=obs.index, columns=names)
+    layers = {"spliced": spliced, "unspliced": unspliced}
+    return AnnData(X=spliced.copy(), obs=obs, var=var, layers=layers, obsm={"true_probability": truth})
+
+
+def _grow(race: Race, genes: Genes, n_obs: int, rng: np.random.Generator) -> tuple[Cells, np.ndarray, np.ndarray]:
+    """Let each cell live to a random age. Gives its state, its phase, and its unspliced and spliced RNA."""
+    age = rng.integers(1, N_STEPS + 1, n_obs)
+    cells = race.start(n_obs, rng)
+    phase = rng.uniform(0, 2 * np.pi, n_obs)
+    rate = genes.transcription(cells, phase)
+    rna = np.array([rate / genes.splicing, rate / genes.degradation])
+    for step in range(N_STEPS):
+        alive = np.flatnonzero(age > step)
+        later = race.step(cells.take(alive), rng)
+        cells.maturity[alive] = later.maturity
+        cells.activity[alive] = later.activity
+        phase[alive] += 2 * np.pi * _CYCLES_IN_A_UNIT_OF_TIME * TIME_STEP
+        rna[:, alive] = genes.advance(rna[0, alive], rna[1, alive], later, phase[alive])
+    return cells, phase, rna
