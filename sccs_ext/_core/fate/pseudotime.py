@@ -1,0 +1,73 @@
+"""Diffusion pseudotime (Haghverdi et al. 2016) from a root population, with its starting cell found by itself."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse import csgraph
+
+from sccs_ext._core.markov.neighbours import agreement, merged, neighbour_mean, patches
+
+# From a graph and a number of components to the eigenvalues and eigenvectors of its diffusion map.
+DiffusionMap = Callable[[sparse.csr_matrix, int], tuple[np.ndarray, np.ndarray]]
+
+MAX_EXACT_CELLS = 5000
+_PATCHES = 1500
+_SMOOTHING_STEPS = 3
+_COMPONENTS = 10
+_MIN_CELLS = 5
+
+
+def diffusion_pseudotime(
+    graph: sparse.csr_matrix, segment: np.ndarray, diffusion_map: DiffusionMap, *, part: np.ndarray
+) -> np.ndarray:
+    """Pseudotime from 0 to 1 in each connected `part` of the graph; NaN in a part without root cells.
+
+    `segment` is 0 in the root, positive in the groups that it leads to, and -1 elsewhere.
+    """
+    time = np.full(len(segment), np.nan)
+    for number in np.unique(part[segment == 0]):
+        cells = np.flatnonzero(part == number)
+        if len(cells) < _MIN_CELLS:
+            continue
+        own = graph if len(cells) == len(segment) else graph[cells][:, cells]
+        space = _diffusion_space(own, diffusion_map, max(_COMPONENTS, segment.max() + 4))
+        distance = _distance_from_start(own, space, segment[cells])
+        time[cells] = (distance - distance.min()) / (np.ptp(distance) or 1)
+    return time
+
+
+def connected_parts(graph: sparse.csr_matrix) -> np.ndarray:
+    """The number of each cell's connected part, in an undirected graph."""
+    # For a symmetric matrix the strong components are the same, and need no transpose.
+    return csgraph.connected_components(graph, connection="strong")[1]
+
+
+def _diffusion_space(graph: sparse.csr_matrix, diffusion_map: DiffusionMap, n_components: int) -> np.ndarray:
+    """Coordinates whose distances are diffusion pseudotime. A large graph is solved on patches of its cells."""
+    exact = graph.shape[0] <= MAX_EXACT_CELLS
+    patch = np.arange(graph.shape[0]) if exact else patches(graph, _PATCHES)
+    coarse = graph if exact else merged(graph, patch)
+    values, vectors = diffusion_map(coarse, min(n_components, coarse.shape[0] - 2))
+    if not exact:
+        vectors = vectors / np.abs(vectors[:, :1])  # the first is the patches' density, which would show as steps
+    space = (vectors[:, 1:] * values[1:] / np.maximum(1 - values[1:], 1e-7))[patch]
+    for _ in range(0 if exact else _SMOOTHING_STEPS):
+        space = neighbour_mean(graph, space)
+    return space
+
+
+def _distance_from_start(graph: sparse.csr_matrix, space: np.ndarray, segment: np.ndarray) -> np.ndarray:
+    """Distance from the root cell that is furthest from the fates; negative for other cells that lie behind it."""
+    purity = np.where(segment == 0, agreement(graph, segment), -1)
+    root = np.flatnonzero(purity >= min(0.5, purity.max()))  # a stray label must not become the start
+    groups = [space[segment == code] for code in np.unique(segment[segment > 0])]
+    ends = np.array([np.median(group, axis=0) for group in groups or [space]])
+    # The geometric mean finds the middle of a root that lies between its fates, where the plain mean finds an edge.
+    remoteness = sum(np.log(np.linalg.norm(space[root] - end, axis=1) + 1e-300) for end in ends)
+    start = space[root[np.argmax(remoteness)]]
+    distance = np.linalg.norm(space - start, axis=1)
+    behind = (segment < 0) & ((space - start) @ (start - ends.mean(axis=0)) > 0)
+    return np.where(behind, -distance, distance)
