@@ -1,8 +1,14 @@
-"""Choosing the late cells of each fate. Segments are coded 0 for the root, 1 to K for the fates and -1 otherwise."""
+"""Choosing the cells at which walks end. Segments are coded 0 for the root, 1 to K for the fates and -1 otherwise."""
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from dataclasses import dataclass
+
 import numpy as np
+
+QUANTILE = 0.9
+MIN_AGREEMENT = 0.3
 
 
 def late_cells(ordering: np.ndarray, quantile: float, min_cells: int, weight: np.ndarray | None = None) -> np.ndarray:
@@ -19,21 +25,39 @@ def late_cells(ordering: np.ndarray, quantile: float, min_cells: int, weight: np
     return ordering >= min(cut, floor)
 
 
-def choose_anchors(
-    segment: np.ndarray,
-    ordering: np.ndarray,
-    given: np.ndarray,
-    quantile: float,
-    min_cells: int,
-    weight: np.ndarray | None = None,
-) -> np.ndarray:
-    """The outcome that each cell anchors, or -1.
+@dataclass(frozen=True, kw_only=True)
+class AnchorRule:
+    """Where anchors are chosen. Each method gives the outcome that each cell anchors, or -1.
 
-    Outcomes that have cells in `given` keep exactly those. Every other fate gets its late cells, of those not given.
+    Outcomes that have cells in `given` keep exactly those. Every other fate gets anchors in each of its strata, which
+    are its labels within each separate graph: one cut across them could take all anchors from one.
     """
-    anchor_codes = given.copy()
-    for fate in np.setdiff1d(np.arange(segment.max()), np.unique(given[given >= 0])):
-        cells = np.flatnonzero((segment == fate + 1) & (given < 0))
-        late = late_cells(ordering[cells], quantile, min_cells, None if weight is None else weight[cells])
-        anchor_codes[cells[late]] = fate
-    return anchor_codes
+
+    segment: np.ndarray
+    stratum: np.ndarray
+    given: np.ndarray
+    quantile: float = QUANTILE
+    min_cells: int = 10
+
+    def late(self, ordering: np.ndarray, weight: np.ndarray | None = None) -> np.ndarray:
+        """The latest cells in the ordering, each counted with its bootstrap `weight` if there is one."""
+        codes = self.given.copy()
+        for fate, cells in self._strata():
+            late = late_cells(ordering[cells], self.quantile, self.min_cells, None if weight is None else weight[cells])
+            codes[cells[late]] = fate
+        return codes
+
+    def core(self, agreement: np.ndarray) -> np.ndarray:
+        """All cells but the strays, whose neighbours seldom share their fate. A rare fate is held to a lower bar."""
+        codes = self.given.copy()
+        for fate, cells in self._strata():
+            own = agreement[cells]
+            floor = np.sort(own)[-min(self.min_cells, len(own))]
+            codes[cells[own >= min(MIN_AGREEMENT, np.quantile(own, 0.75) / 2, floor)]] = fate
+        return codes
+
+    def _strata(self) -> Iterator[tuple[int, np.ndarray]]:
+        for fate in np.setdiff1d(np.arange(self.segment.max()), np.unique(self.given[self.given >= 0])):
+            cells = np.flatnonzero((self.segment == fate + 1) & (self.given < 0))
+            for stratum in np.unique(self.stratum[cells]):
+                yield int(fate), cells[self.stratum[cells] == stratum]

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+
 import numpy as np
 from scipy.special import entr
 from scipy.stats import rankdata
@@ -14,7 +16,9 @@ STATUSES = ("committed", "ambiguous", "low_reach", "unresolved")
 ORDERING_SCALES = ("rank", "minmax", "none")
 LOW_REACH = 0.25
 LOW_SPECIFICITY = 0.25
+LOW_PRIMING = 0.5
 ROUND_OFF = 1e-12
+_UPSTREAM_SHARE = 0.1
 _CFA_ERROR = 1e-3
 
 
@@ -61,9 +65,47 @@ def solve_for_scores(
     return solve(walk, anchor_codes, n_outcomes, horizon, tolerance=needed, guess=solution.probability)
 
 
-def classify(shares: np.ndarray, reach: np.ndarray, specificity: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+@dataclass(frozen=True, kw_only=True)
+class Thresholds:
+    """What a cell must reach to count as committed."""
+
+    reach: float = LOW_REACH
+    specificity: float = LOW_SPECIFICITY
+    priming: float = 0.0
+
+
+def upstream_cells(segment: np.ndarray, ordering: np.ndarray) -> np.ndarray:
+    """Mask of the earliest tenth of the root, whose mean CFA is the baseline."""
+    root = segment == 0
+    return root & (ordering <= np.quantile(ordering[root], _UPSTREAM_SHARE))
+
+
+def baseline_cfa(cfa: np.ndarray, upstream: np.ndarray, root: np.ndarray) -> np.ndarray:
+    """The CFA that cells far upstream share; the whole root's if none of those reaches a fate."""
+    baseline = defined_mean(cfa[upstream])
+    return defined_mean(cfa[root]) if np.isnan(baseline).any() else baseline
+
+
+def priming(cfa: np.ndarray, baseline: np.ndarray) -> np.ndarray:
+    """How much of the way from the baseline to certainty each cell has gone, towards the fate that it leans most to."""
+    top = cfa.argmax(axis=1)
+    lead = cfa[np.arange(len(cfa)), top]
+    moved = (lead - baseline[top]) / np.maximum(1 - baseline[top], ROUND_OFF)
+    return np.clip(moved, 0, 1)
+
+
+def classify(
+    shares: np.ndarray,
+    reach: np.ndarray,
+    specificity: np.ndarray,
+    primed: np.ndarray | float = 1.0,
+    thresholds: Thresholds | None = None,
+) -> tuple[np.ndarray, np.ndarray]:
     """Each cell's index into `STATUSES`, and its dominant fate or -1."""
-    status = np.select([np.isnan(specificity), reach < LOW_REACH, specificity < LOW_SPECIFICITY], [3, 2, 1], 0)
+    least = thresholds or Thresholds()
+    # Without a baseline priming is NaN, which holds no cell back.
+    ambiguous = (specificity < least.specificity) | (primed < least.priming)
+    status = np.select([np.isnan(specificity), reach < least.reach, ambiguous], [3, 2, 1], 0)
     return status, np.where(status == 0, shares.argmax(axis=1), -1)
 
 

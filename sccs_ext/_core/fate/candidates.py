@@ -1,0 +1,131 @@
+"""The models that a fit chooses among: each is a walk and a set of anchors."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+from scipy import sparse
+from scipy.stats import rankdata
+
+from sccs_ext._core.fate.anchors import AnchorRule
+from sccs_ext._core.fate.guidance import GuidedGraph
+from sccs_ext._core.markov.graph import Graph
+from sccs_ext._core.markov.neighbours import agreement
+from sccs_ext._core.markov.solver.absorption import solve
+from sccs_ext._core.markov.walk import Walk
+
+DIFFUSION = "diffusion"
+PROXIMITY = "proximity"
+_PROXIMITY_HORIZON = 256
+
+
+@dataclass(frozen=True, kw_only=True)
+class Candidate:
+    """One model.
+
+    Attributes
+    ----------
+    graph
+        The neighbours, denoised or as the user computed them; or the transition matrix, whose weights stay.
+    guide
+        The orderings whose mean rank pushes the walk forward, if any.
+    velocity_weight
+        The factor on the velocity's cosines.
+    late_by
+        The ordering whose late cells are the anchors. Without one, they are each fate's core.
+    """
+
+    graph: Literal["denoised", "neighbours", "transition"]
+    guide: tuple[str, ...] = ()
+    velocity_weight: float = 0.0
+    late_by: str = ""
+
+    @property
+    def name(self) -> str:
+        """A short description."""
+        if self.graph == "transition":
+            return "original" if self.late_by else "original weights, core anchors"
+        parts = [" + ".join(self.guide) or "no ordering"]
+        parts += [f"velocity {self.velocity_weight:g}"] * bool(self.velocity_weight)
+        parts += ["plain neighbours"] * (self.graph == "neighbours")
+        return ", ".join(parts)
+
+
+@dataclass(kw_only=True)
+class Family:
+    """What the candidates are made from.
+
+    `neighbours` holds an undirected graph under each name that `Candidate.graph` may take, the best first. `orderings`
+    are the named ones; diffusion pseudotime joins them when it is first needed. `transition` is the unguided walk on
+    the user's transition matrix or velocity graph, and `velocity` the cosines, if the candidates may use them.
+    """
+
+    neighbours: dict[str, sparse.csr_matrix]
+    orderings: dict[str, np.ndarray]
+    pseudotime: Callable[[], np.ndarray]
+    rule: AnchorRule
+    n_outcomes: int
+    transition: Walk | None
+    velocity: Graph | None
+    _guided: dict[str, GuidedGraph] = field(default_factory=dict)
+    _proximity: dict[bytes, np.ndarray] = field(default_factory=dict)
+
+    @property
+    def best_neighbours(self) -> sparse.csr_matrix:
+        """The denoised graph, if there is one."""
+        return next(iter(self.neighbours.values()))
+
+    @cached_property
+    def core(self) -> np.ndarray:
+        """The anchors of a candidate that takes each fate's core."""
+        return self.rule.core(agreement(self.best_neighbours, self.rule.segment))
+
+    def ordering(self, name: str) -> np.ndarray:
+        """One of the orderings that do not depend on the anchors."""
+        if name == DIFFUSION and name not in self.orderings:
+            self.orderings[name] = self.pseudotime()
+        return self.orderings[name]
+
+    def anchors(self, candidate: Candidate) -> np.ndarray:
+        """The outcome that each cell anchors, or -1."""
+        return self.rule.late(self.ordering(candidate.late_by)) if candidate.late_by else self.core
+
+    def guide(self, candidate: Candidate, anchor_codes: np.ndarray) -> np.ndarray:
+        """The mean rank of the candidate's orderings, from 0 to 1; NaN where none is defined."""
+        total = np.zeros(len(anchor_codes))
+        count = np.zeros(len(anchor_codes))
+        for name in candidate.guide:
+            values = self._proximity_to(anchor_codes >= 0) if name == PROXIMITY else self.ordering(name)
+            ranks = rankdata(values, nan_policy="omit")
+            total += np.nan_to_num(ranks / np.nanmax(ranks))
+            count += ~np.isnan(ranks)
+        return total / np.where(count > 0, count, np.nan)
+
+    def walk(self, candidate: Candidate, anchor_codes: np.ndarray) -> Walk:
+        """The candidate's walk, when it is to end at these anchors."""
+        if candidate.graph == "transition":
+            assert self.transition is not None
+            return self.transition
+        graph = self._graph(candidate.graph, with_velocity=bool(candidate.velocity_weight))
+        return graph.walk(self.guide(candidate, anchor_codes), candidate.velocity_weight)
+
+    def _graph(self, name: str, *, with_velocity: bool = False) -> GuidedGraph:
+        if name not in self._guided:
+            self._guided[name] = GuidedGraph.build(self.neighbours[name], None, self.core >= 0)
+        if with_velocity and self._guided[name].cosines is None:
+            self._guided[name] = self._guided[name].with_velocity(self.velocity)
+        return self._guided[name]
+
+    def _proximity_to(self, absorbing: np.ndarray) -> np.ndarray:
+        """The chance that an unguided walk soon reaches any anchor. It has no peak but the anchors, and so no trap."""
+        key = np.packbits(absorbing).tobytes()
+        if key not in self._proximity:
+            unguided = self._graph(next(iter(self.neighbours))).unguided
+            solution = solve(unguided, np.where(absorbing, 0, -1), 1, _PROXIMITY_HORIZON, tolerance=1e-4)
+            reach = solution.probability[:, 0]
+            self._proximity[key] = np.where(reach > 10 * solution.error_bound, reach, np.nan)
+        return self._proximity[key]

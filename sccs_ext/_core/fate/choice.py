@@ -1,0 +1,154 @@
+"""Choosing a model by the held-out check.
+
+Good models all place nearly every hidden cell, so the check tells good from bad but hardly ranks the good. Hence
+orderings that do about equally well are averaged, and the usual model is left only for one that is clearly better.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy.stats import rankdata
+
+from sccs_ext._core.fate.candidates import DIFFUSION, PROXIMITY, Candidate
+from sccs_ext._core.fate.validation import ORIGINAL_HORIZON, Check, HeldOut
+
+USUAL_VELOCITY_WEIGHT = 2.0
+_OTHER_VELOCITY_WEIGHTS = (0.0, 4.0)
+_UNGUIDED_VELOCITY_WEIGHT = 3.0
+_MIN_CORRELATION = 0.5
+_STEPS_TO_HORIZON = 10  # then nine in ten walks arrive
+_LONGEST_HORIZON = 2.0**16
+
+
+@dataclass(frozen=True, kw_only=True)
+class Constraints:
+    """What the user has decided; None leaves it to the check.
+
+    `columns` are the orderings at hand. If one was `named`, it is the only one. With `late`, anchors are late cells.
+    """
+
+    columns: list[str]
+    named: bool = False
+    late: bool = False
+    guide: tuple[str, ...] | None = None
+    velocity_weight: float | None = None
+    denoise: bool | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Choice:
+    """The model to use, the `ordering` to show results along, and all checks that were run."""
+
+    used: Check
+    ordering: str
+    checks: list[Check]
+
+    def credible(self, check: Check) -> bool:
+        """Whether a candidate did well enough that its answer cannot be dismissed."""
+        return check is self.used or _credible(check, min(other.error for other in self.checks))
+
+    @property
+    def velocity_effect(self) -> str:
+        """Whether the velocity "helped", "hurt" or was "neutral", beside the same model without it; else "untested"."""
+        by_candidate = {check.candidate: check for check in self.checks}
+        weighted = [c for c in by_candidate if c.velocity_weight and replace(c, velocity_weight=0.0) in by_candidate]
+        without = [by_candidate[replace(candidate, velocity_weight=0.0)] for candidate in weighted]
+        errors = [by_candidate[candidate].error for candidate in weighted]
+        if not (without and errors):
+            return "untested"
+        if _clearly_better(min(errors), without[0].error):
+            return "helped"
+        return "hurt" if _clearly_better(without[0].error, min(errors)) else "neutral"
+
+    @property
+    def horizon(self) -> float:
+        """A power of two at which most walks from the root arrive. A mean of m steps gives a reach near h / (h + m)."""
+        steps = self.used.horizon * (1 / self.used.root_reach - 1)
+        wanted = np.clip(np.nan_to_num(_STEPS_TO_HORIZON * steps), ORIGINAL_HORIZON, _LONGEST_HORIZON)
+        return float(2 ** np.ceil(np.log2(wanted)))
+
+
+def _clearly_better(error: float, other: float) -> bool:
+    return other > 1.25 * error + 0.001
+
+
+def _credible(check: Check, best: float) -> bool:
+    return check.error <= 1.5 * best + 0.01
+
+
+def choose_anchors_only(held_out: HeldOut, constraints: Constraints) -> Choice:
+    """For a transition matrix, whose weights stay as they are."""
+    ordering = next(iter(constraints.columns), DIFFUSION)
+    late = Candidate(graph="transition", late_by=ordering)
+    return _decide(held_out, [late] if constraints.late else [Candidate(graph="transition"), late], ordering)
+
+
+def choose_model(held_out: HeldOut, constraints: Constraints) -> Choice:
+    """Compare the orderings first, and then vary the velocity's weight and the graph around the best of them."""
+    family = held_out.family
+    graphs: list[Any] = list(family.neighbours)
+    if constraints.denoise is not None:
+        graphs = ["denoised" if constraints.denoise else "neighbours"]
+    singles = {
+        name: held_out.check(Candidate(graph=graphs[0], guide=(name,))) for name in _ordering_names(constraints)
+    }
+    ordering = _ordering_to_show(held_out, constraints, singles)
+    guide = constraints.guide
+    if guide is None:
+        best = min(check.error for check in singles.values())
+        guide = tuple(name for name, check in singles.items() if not _clearly_better(best, check.error))
+
+    weights = [0.0] if family.velocity is None else [USUAL_VELOCITY_WEIGHT, *_OTHER_VELOCITY_WEIGHTS]
+    unguided_weight = 0.0 if family.velocity is None else _UNGUIDED_VELOCITY_WEIGHT
+    if constraints.velocity_weight is not None:
+        weights = [constraints.velocity_weight]
+        unguided_weight = constraints.velocity_weight
+    usual = Candidate(graph=graphs[0], guide=guide, velocity_weight=weights[0], late_by=ordering * constraints.late)
+    options = [replace(usual, velocity_weight=weight) for weight in weights]
+    options += [replace(usual, graph=graph) for graph in graphs[1:]]
+    if constraints.guide is None:
+        options.append(replace(usual, guide=(), velocity_weight=unguided_weight))
+    if family.transition is not None:
+        original = Candidate(graph="transition", late_by=next(iter(constraints.columns), DIFFUSION))
+        held_out.check(original)  # always shown, but no option once the user has described another model
+        if (constraints.guide, constraints.velocity_weight, constraints.denoise) == (None, None, None):
+            options.append(original)
+    return _decide(held_out, options, ordering)
+
+
+def _ordering_names(constraints: Constraints) -> list[str]:
+    if constraints.named:
+        return constraints.columns
+    # Proximity is level within a fate, so it cannot lead a walk on to late anchors.
+    return [DIFFUSION, *[PROXIMITY] * (not constraints.late), *constraints.columns]
+
+
+def _ordering_to_show(held_out: HeldOut, constraints: Constraints, singles: dict[str, Check]) -> str:
+    """The user's own ordering unless it is plainly poor: only it can show a branch as retrograde."""
+    if constraints.named:
+        return constraints.columns[0]
+    family = held_out.family
+    best = min(check.error for check in singles.values())
+    root = held_out.segment == 0
+
+    def acceptable(name: str) -> bool:
+        if _credible(singles[name], best):
+            return True
+        ranks = [rankdata(family.ordering(each)[root]) for each in (name, DIFFUSION)]
+        agrees = all(map(np.ptp, ranks)) and np.corrcoef(*ranks)[0, 1] >= _MIN_CORRELATION
+        return bool(agrees and singles[name].trusted.all())
+
+    kept = [name for name in constraints.columns if acceptable(name)]
+    first_good = (name for name in kept if not any(_clearly_better(singles[o].error, singles[name].error) for o in kept))
+    return next(first_good, DIFFUSION)
+
+
+def _decide(held_out: HeldOut, options: list[Candidate], ordering: str) -> Choice:
+    """The first option, unless another is clearly better."""
+    checks = [held_out.check(option) for option in options]
+    best = min(check.error for check in checks)
+    used = next(check for check in checks if not _clearly_better(best, check.error))
+    return Choice(used=used, ordering=ordering, checks=list(held_out.checks.values()))
