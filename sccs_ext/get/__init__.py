@@ -8,6 +8,7 @@ from ._observed import calibration, incidence, rates, reliability
 from ._population import composition, ordering, simplex, trends
 from ._sensitivity import conclusions, sensitivity
 from ._uncertainty import ambiguity, state_assignment, uncertainty
+from ._validation import validation
 from ._veloviz import veloviz, veloviz_sweep
 
 __all__ = [
@@ -37,6 +38,7 @@ __all__ = [
     "summary",
     "trends",
     "uncertainty",
+    "validation",
     "velocity_grid",
     "veloviz",
     "veloviz_sweep",

@@ -37,17 +37,18 @@ def ordering(adata: AnnData, *, key: str = "sccs") -> pd.DataFrame:
     -------
     pandas.DataFrame
         One row for each ``segment``: ``n_cells``, ``n_distinct`` values, the quantiles ``q05``, ``median`` and ``q95``,
-        the share ``after_root`` (its median), where the anchors start, and the shares of cells other than anchors
-        whose next step goes ``forward`` and ``backward``.
+        the share ``after_root`` (its median), where the anchors start, and the shares of cells, other than each
+        fate's latest, whose next step goes ``forward`` and ``backward``.
     """
     fit = Fit(adata, key)
     values = pd.Series(fit.values("ordering"))
     flux = pd.Series(fit.values(FLUX[fit.mode]))
+    late = fit.late
     rows = []
     middle = values[fit.segment == 0].median()
     for code, name in enumerate(fit.segments):
         own = values[fit.segment == code]
-        moving = flux[(fit.segment == code) & (fit.anchor_codes < 0)].dropna()
+        moving = flux[(fit.segment == code) & ~late].dropna()
         start = values[fit.anchor_codes == code - 1].min() if code else np.nan
         after = (own > middle).mean() if np.isfinite(middle) else np.nan
         spread = own.quantile([0.05, 0.5, 0.95])

@@ -44,7 +44,7 @@ def sensitivity(
     horizons = grid["effective_horizon"].unique()
     quantiles = grid["anchor_quantile"].unique()
     horizon = horizons[np.abs(np.log(horizons / fit.params["effective_horizon"])).argmin()]
-    quantile = quantiles[np.abs(quantiles - fit.params["anchor_quantile"]).argmin()]
+    quantile = quantiles[np.abs(quantiles - fit.params.get("anchor_quantile", 0)).argmin()]
 
     def curve(panel: Axes, fate: str, column: str, color: str, style: str = "-") -> None:
         wide = grid[grid["fate"] == fate].pivot(index="effective_horizon", columns="anchor_quantile", values=column)

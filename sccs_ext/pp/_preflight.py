@@ -4,12 +4,13 @@ import textwrap
 from dataclasses import dataclass
 from functools import partial
 from html import escape
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import pandas as pd
 
 from sccs_ext._data.checks import design as design_checks
 from sccs_ext._data.checks import fit as fit_checks
+from sccs_ext._data.checks import validation
 from sccs_ext._data.findings import Findings
 from sccs_ext._data.inputs.cell_sets import Anchors
 from sccs_ext._data.inputs.columns import CellValues
@@ -75,12 +76,13 @@ def preflight(
     root: Labels,
     fates: Fates,
     *,
+    model: Literal["auto", "original", "ordering"] = "auto",
     groupby: str | None = None,
     ordering: CellValues | None = None,
     transition: Transition | None = None,
     vkey: str = "velocity",
     trust_graph: bool = False,
-    anchor_quantile: float = 0.9,
+    anchor_quantile: float | None = None,
     min_anchor_cells: int = 10,
     anchors: Anchors | None = None,
     competing: Any = None,
@@ -93,12 +95,13 @@ def preflight(
     """Check the data for a fit, and say what to do about each problem.
 
     It checks the graph and that it belongs to these cells, the labels, the ordering, group sizes, coverage, the
-    anchors, and that the root can reach each fate. Bad data is reported, not raised, and nothing is written.
+    anchors, that the root can reach each fate, and how well the chosen model places held-out cells. Bad data is
+    reported, not raised, and nothing is written.
     :func:`~sccs_ext.tl.future_fate` runs the same checks, so skipping this is safe.
 
     Parameters
     ----------
-    adata, root, fates, groupby, ordering, transition, vkey, trust_graph
+    adata, root, fates, model, groupby, ordering, transition, vkey, trust_graph
         As in :func:`~sccs_ext.tl.future_fate`.
     anchor_quantile, min_anchor_cells, anchors, competing, ordering_scale
         Likewise.
@@ -109,12 +112,26 @@ def preflight(
     -------
     Preflight
         With ``.ok`` and ``.table``. It prints as a report.
+
+    See Also
+    --------
+    sccs_ext.tl.future_fate, sccs_ext.get.findings
+
+    Examples
+    --------
+    >>> import sccs_ext as sccs
+    >>> adata = sccs.datasets.furcation()
+    >>> sccs.pp.preflight(adata, root="Root", fates=["A", "B", "C"]).ok
+    True
+    >>> list(sccs.pp.preflight(adata, root="Root", fates=["A", "b"]).table.query("level == 'error'")["code"])
+    ['label_unknown']
     """
     findings = Findings(lenient=True)
     make_request = partial(
         Request,
         root=root,
         fates=fates,
+        model=model,
         groupby=groupby,
         ordering=ordering,
         transition=transition,
@@ -131,6 +148,7 @@ def preflight(
     if setup is not None:
         fit_checks.anchors(setup, findings)
         fit_checks.reach(setup, findings)
+        validation.report(setup, findings)
         if condition is not None or replicate is not None:
             findings.attempt(
                 "design_invalid", _check_design, adata, setup, (condition, replicate, paired, block), findings

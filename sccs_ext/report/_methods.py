@@ -29,9 +29,12 @@ def anchor_rule(fit: Fit) -> str:
     rules = []
     for rule, rows in table.groupby("chosen_by"):
         counts = ", ".join(f"{row.fate} {row.n_anchors:,}" for row in rows.itertuples())
-        late = f"each fate's cells at or above its {params['anchor_quantile']:g} quantile of {_ordering(fit)}, "
+        late_by = fit.record.get("model", {}).get("late_by") or _ordering(fit)
+        late = f"each fate's cells at or above its {fit.anchor_rule.quantile:g} quantile of {late_by}, "
         late += f"and at least {params['min_anchor_cells']} where it had so many"
-        rules.append(f"{late if rule == 'ordering' else 'cells chosen by the analyst'} ({counts})")
+        core = "each fate's cells except those whose neighbours seldom shared the label"
+        wording = {"ordering": late, "label": core, "user": "cells chosen by the analyst"}
+        rules.append(f"{wording[rule]} ({counts})")
     return ", and ".join(rules)
 
 
@@ -46,6 +49,10 @@ def fit_methods(fit: Fit) -> Iterator[str]:
         graph = f"the transition matrix of the RNA-velocity graph (velocity model: {model})"
     elif "transition" not in params:
         graph = "the transition matrix of the RNA-velocity graph"
+    if not fit.has_flux or params.get("model") == "ordering":
+        graph = "the neighbour graph"
+    elif "guide" in fit.names:
+        graph = graph.replace("the transition matrix of", "the neighbour graph and")
     yield (
         f"Cell fates were scored with sccs-ext {record['versions']['sccs-ext']}, which implements the methods of scCS "
         f"(Kriukov), on {graph} of {record['graph']['n_cells']:,} cells."
@@ -57,6 +64,7 @@ def fit_methods(fit: Fit) -> Iterator[str]:
     )
     if fit.mode != FUTURE:
         return
+    yield from _model(fit)
     horizon = params["effective_horizon"]
     yield (
         "Discounted Future-Fate Propagation gave each cell's probability of reaching each fate's anchors on the "
@@ -75,12 +83,47 @@ def fit_methods(fit: Fit) -> Iterator[str]:
         "Future-Fate Specificity (FFS) is one minus the normalised entropy of CFA, Resolved Commitment is DFR times "
         "FFS, and Unresolved Future Probability is the probability of reaching no outcome."
     )
+    least = fit.thresholds
+    primed = f", and had moved at least {least.priming:.0%} of the way from the earliest root cells' CFA to certainty"
+    yield (
+        f"Cells were called committed if they had a DFR of at least {least.reach:g} and an FFS of at least "
+        f"{least.specificity:g}{primed * bool(least.priming)}."
+    )
+    if not fit.has_flux:
+        return
     scale = {
         "rank": "rank of the ordering, scaled to [0, 1]",
         "minmax": "ordering, scaled to [0, 1]",
         "none": "ordering",
     }
     yield (
-        "Signed Ordering Flux is the expected one-step change, among root and fate cells, in the "
+        "Signed Ordering Flux is the expected one-step change on the unguided graph, among root and fate cells, in the "
         f"{scale[params['ordering_scale']]}."
     )
+
+
+def _model(fit: Fit) -> Iterator[str]:
+    """How the model was chosen, what it is, and how to get it again."""
+    if "model" not in fit.record:
+        yield "The model was the published one (model='original')."
+        return
+    model = fit.record["model"]
+    table = fit.record["validation"]
+    used = table[table["used"]].dropna(subset="placed")
+    placed = in_words(f"{row.placed:.0%} for {row.fate}" for row in used.itertuples()) if len(used) else "not testable"
+    yield (
+        f"The model was chosen among {table['model'].nunique()} candidates by hiding the labels of the third of each "
+        f"fate nearest the root and predicting them (placed rightly: {placed})."
+    )
+    if model["graph"] == "transition":
+        yield "It kept the transition matrix's own weights."
+    else:
+        pushes = [f"the mean rank of {in_words(fit.params['guide'])}"] if "guide" in fit.params else []
+        if weight := fit.params["velocity_weight"]:
+            pushes.append(f"the velocity's cosines (weight {weight:g})")
+        neighbours = "neighbours chosen again in autocorrelation-weighted components"
+        graph = neighbours if model["graph"] == "denoised" else "the given neighbours"
+        yield f"It walked on {graph}, directed by {' and by '.join(pushes) or 'nothing'}."
+    if not (failed := table["fate"][table["used"] & ~table["trusted"]]).empty:
+        yield f"The check did not support the scores for {in_words(failed)}."
+    yield f"The arguments {model['arguments']} reproduce it."

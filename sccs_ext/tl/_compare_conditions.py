@@ -14,10 +14,10 @@ from sccs_ext._core.conditions.replicate_bootstrap import cell_shifts
 from sccs_ext._core.fate.instantaneous import positions
 from sccs_ext._core.fate.rescoring import FutureModel, InstantModel
 from sccs_ext._core.fate.scores import scale_ordering
-from sccs_ext._core.markov.transition import build_walk
 from sccs_ext._core.markov.walk import Walk
 from sccs_ext._core.statistics.bins import quantile_bins
 from sccs_ext._core.statistics.multiple_testing import holm
+from sccs_ext._data import refit
 from sccs_ext._data.checks import design as design_checks
 from sccs_ext._data.findings import Findings, listed
 from sccs_ext._data.inputs.cell_sets import Cells
@@ -124,13 +124,13 @@ def compare_conditions(
     output = fit.output("compare_conditions", key_added)
     findings = Findings()
     generator = np.random.default_rng(rng)
-    measures = fit.measures(metrics)
+    measures = [measure for measure in fit.measures(metrics) if measure[0].key != "priming"]
     chosen, described = fit.population(population)
     selected = fit.segment >= 0
     design = read_design(adata, condition, replicate, paired, block, conditions, chosen, selected, min_cells, findings)
     hypotheses = read_hypotheses(design, contrasts, findings)
     start = log.info("comparing conditions")
-    walk = build_walk(fit.graph(), fit.anchor_codes >= 0)
+    walk = refit.fate_walk(fit)
     n_tested = len({fate for _, fate in measures} - {None}) or 1
     design_checks.run(design, hypotheses, walk, fit.segment, fit.anchor_codes, fit.fates, n_tested, findings)
 

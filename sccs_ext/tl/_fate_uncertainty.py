@@ -10,7 +10,7 @@ from scipy import sparse
 from sccs_ext._core.fate.draws import Draw, DrawSampler, Summary, Tails, bootstrap_tail
 from sccs_ext._core.fate.scores import defined_mean
 from sccs_ext._core.markov.graph import Graph
-from sccs_ext._core.markov.transition import build_walk
+from sccs_ext._data import refit
 from sccs_ext._data.findings import Findings
 from sccs_ext._data.inputs.graph import read_graph
 from sccs_ext._data.results import quantities
@@ -109,28 +109,20 @@ def fate_uncertainty(
         )
 
     start = log.info("computing fate uncertainty")
-    sampler = DrawSampler(
-        segment=fit.segment,
-        ordering=fit.values("ordering"),
-        given=fit.given,
-        anchor_codes=fit.anchor_codes,
-        probability=fit.matrix("probability", fit.outcome_names),
-        quantile=params["anchor_quantile"],
-        min_cells=params["min_anchor_cells"],
-        horizon=params["effective_horizon"],
-        min_reach=params["min_reach"],
-    )
+    model = refit.fitted_model(fit)
+    sampler = DrawSampler(model=model)
     draws: Iterator[Draw]
     root_tail = (1 - confidence) / 2
     tails = np.full(adata.n_obs, root_tail)
     if supplied:
-        draws = run_tasks(DrawSampler.supplied, [(sampler, graph) for graph in supplied], n_jobs, "Draws")
+        draws = run_tasks(
+            DrawSampler.supplied, [(sampler, refit.walk_on(fit, graph)) for graph in supplied], n_jobs, "Draws"
+        )
     else:
-        walk = build_walk(fit.graph(), fit.anchor_codes >= 0)
         seeds = np.random.default_rng(rng).integers(2**63, size=count)
-        draws = run_tasks(DrawSampler.bootstrap, [(sampler, walk, seed) for seed in seeds], n_jobs, "Draws")
+        draws = run_tasks(DrawSampler.bootstrap, [(sampler, seed) for seed in seeds], n_jobs, "Draws")
         root_tail = float(bootstrap_tail(confidence, count))
-        tails = bootstrap_tail(confidence, count, walk.effective_neighbours())
+        tails = bootstrap_tail(confidence, count, model.walk.effective_neighbours())
     summary = Summary(fit.codes("dominant_fate", fit.fates), len(fit.fates), count, confidence)
     for draw in draws:
         summary.add(draw)

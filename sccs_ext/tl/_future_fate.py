@@ -1,19 +1,34 @@
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
-from sccs_ext._core.fate.scores import classify, fate_scores
-from sccs_ext._core.markov.solver.absorption import check_horizon, solve
+from sccs_ext._core.fate.scores import (
+    LOW_PRIMING,
+    LOW_REACH,
+    LOW_SPECIFICITY,
+    Thresholds,
+    baseline_cfa,
+    classify,
+    defined_mean,
+    fate_scores,
+    priming,
+    upstream_cells,
+)
+from sccs_ext._core.fate.validation import ORIGINAL_HORIZON
+from sccs_ext._core.markov.solver.absorption import Solution, check_horizon, solve
 from sccs_ext._data.checks import fit as fit_checks
+from sccs_ext._data.checks import validation
 from sccs_ext._data.findings import Findings
 from sccs_ext._data.inputs.cell_sets import Anchors
 from sccs_ext._data.inputs.columns import CellValues
 from sccs_ext._data.inputs.furcation import Fates, Labels
 from sccs_ext._data.inputs.graph import Transition
-from sccs_ext._data.inputs.problem import Request
+from sccs_ext._data.inputs.problem import Request, Setup
 from sccs_ext._data.results import quantities, store, write_fit
 from sccs_ext._data.results.metrics import FUTURE
 from sccs_ext._data.results.palette import COMPETING_COLORS
+from sccs_ext._data.results.write_model import plan_model
 from sccs_ext._data.setup import prepare
 from sccs_ext._utils import log
 from sccs_ext._utils.arguments import Seed, check_number
@@ -27,17 +42,24 @@ def future_fate(
     root: Labels,
     fates: Fates,
     *,
+    model: Literal["auto", "original", "ordering"] = "auto",
     groupby: str | None = None,
     ordering: CellValues | None = None,
     transition: Transition | None = None,
     vkey: str = "velocity",
     trust_graph: bool = False,
-    effective_horizon: float = 64,
-    anchor_quantile: float = 0.9,
+    guide: str | Sequence[str] | None = None,
+    velocity_weight: float | None = None,
+    denoise: bool | None = None,
+    effective_horizon: float | None = None,
+    anchor_quantile: float | None = None,
     min_anchor_cells: int = 10,
     anchors: Anchors | None = None,
     competing: Any = None,
     min_reach: float = 1e-6,
+    reach_threshold: float = LOW_REACH,
+    specificity_threshold: float = LOW_SPECIFICITY,
+    priming_threshold: float | None = None,
     ordering_scale: Literal["rank", "minmax", "none"] = "rank",
     rng: Seed = 0,
     key_added: str = "sccs",
@@ -45,10 +67,13 @@ def future_fate(
 ) -> AnnData | None:
     r"""Score which fate each cell leans to, how resolved that future is, and whether it moves forward.
 
-    This is Discounted Future-Fate Propagation. A walk on the velocity graph goes on at each step with probability
-    :math:`\gamma = h / (h + 1)`, and ends at the late cells (anchors) of a fate. Its outcome probabilities solve
-    :math:`(I - \gamma Q) H = \gamma R` on the whole graph. What is random is the outcome reached later; it is
-    conditioned on the cell's state, the graph, the anchors and the horizon.
+    From each cell a random walk steps from neighbour to neighbour until it enters a fate, or stops by chance. By
+    default the walk is pushed forward by an ordering and by the velocity, each only as far as it proves its worth: the
+    earliest third of each fate is hidden, and candidate models are scored on putting those cells back. See
+    :func:`~sccs_ext.get.validation` for the scores. The choice never sees conditions, and involves no chance.
+
+    Under every model the walk goes on at each step with probability :math:`\gamma = h / (h + 1)`, and its outcome
+    probabilities solve :math:`(I - \gamma Q) H = \gamma R` on the whole graph, to a proved error bound.
 
     The checks of :func:`~sccs_ext.pp.preflight` run first. An error leaves `adata` as it was, and a warning is
     raised as a :class:`~sccs_ext.FindingWarning` and stored.
@@ -56,30 +81,45 @@ def future_fate(
     Parameters
     ----------
     adata
-        Data after ``scv.tl.velocity_graph``, or any data if `transition` is given.
+        Data with a velocity graph, or with `transition`; for ``model="ordering"``, data with a neighbour graph.
     root
         The label or labels of the starting population.
     fates
         Two or more labels, or a mapping from each fate's name to its labels.
+    model
+        ``"auto"`` chooses the graph's weights, the anchors, the ordering and the horizon, where you have not.
+        ``"ordering"`` does the same without velocity. ``"original"`` is the published method of scCS: scVelo's
+        transition matrix, with the latest cells of each fate as anchors.
     groupby
         The `obs` column with those labels. By default, the one that holds them all.
     ordering
-        An `obs` column, an array, or a Series indexed by cell name, that rises from the root to the fates. By
-        default the first of ``latent_time``, ``velocity_pseudotime``, ``dpt_pseudotime`` and ``palantir_pseudotime``
-        that puts every fate's anchors after the root's median. Another `vkey`'s own pseudotime comes first.
+        An `obs` column, an array, or a Series indexed by cell name, that rises from the root to the fates. By default
+        diffusion pseudotime competes with those of ``latent_time``, ``velocity_pseudotime``, ``dpt_pseudotime``,
+        ``palantir_pseudotime`` and ``sccs_pseudotime`` that put every fate's late cells after the root's median. The
+        original model takes the first such column. Another `vkey`'s own pseudotime comes first.
     transition
-        An `obsp` key, a matrix or a CellRank kernel, in place of scVelo's graph. Rows are normalised.
+        An `obsp` key, a matrix or a CellRank kernel, in place of scVelo's graph. Rows are normalised, and the weights
+        are otherwise kept, so only the anchors and the horizon are chosen.
     vkey
         Name of scVelo's velocities, or the `obsp` key of a ready matrix of cosines, signed or not.
     trust_graph
         Use a graph that looks reordered, transposed, backward or older than the velocities, and only record that. It
         holds for later tools too. A damaged matrix, or one of the wrong size, is always refused.
+    guide
+        The orderings that push the walk forward, instead of those that the check finds good: `obs` columns,
+        ``"diffusion pseudotime"`` or ``"proximity"`` (to any fate). An empty list pushes by none.
+    velocity_weight
+        A step whose cosine with the velocity is :math:`c` weighs :math:`e^{wc}` times more. By default 0, 2 or 4.
+    denoise
+        Whether to choose each cell's neighbours again, by the principal components that are not noise.
     effective_horizon
-        The mean number of steps :math:`h` before a walk stops. It counts graph steps, not time.
+        The mean number of steps :math:`h` before a walk stops. It counts graph steps, not time. By default long
+        enough for most walks from the root to arrive; 64 for the original model.
     anchor_quantile
-        A fate's cells at or above this quantile of its ordering are its anchors.
+        Walks end only at a fate's cells at or above this quantile of the ordering. By default they end at all of its
+        cells but stray ones; for the original model it is 0.9.
     min_anchor_cells
-        Take at least this many of the latest cells, or all of a smaller fate.
+        Take at least this many anchors from each label, or all cells of a smaller one.
     anchors
         Your own anchors: a mapping from some or all fates to labels, cell names or a mask. Or terminal states as
         CellRank and Palantir give them: a Series of fates' names indexed by cell name, or such an `obs` column.
@@ -87,6 +127,9 @@ def future_fate(
         Further outcomes that end a walk but are no fate: a mapping like `anchors`, or just labels.
     min_reach
         Below this DFR, a cell's CFA and FFS are NaN.
+    reach_threshold, specificity_threshold, priming_threshold
+        The DFR, FFS and priming that a cell needs to be ``committed``. Priming is how far its CFA has gone from the
+        baseline of the earliest root cells towards certainty; by default it must be 0.5, or 0 for the original model.
     ordering_scale
         The ordering that SOF is measured in: its rank or its value scaled to [0, 1], or its own units.
     rng
@@ -103,16 +146,26 @@ def future_fate(
 
         ``obs["sccs_cfa_<fate>"]``, ``["sccs_dfr"]``, ``["sccs_ffs"]``, ``["sccs_rc"]``, ``["sccs_ufp"]``
             Affinity, reach, specificity, resolved commitment and unresolved probability, for all cells.
-        ``obs["sccs_status"]``, ``["sccs_dominant_fate"]``
-            Whether a cell is committed and, if so, to what.
+        ``obs["sccs_priming"]``, ``["sccs_status"]``, ``["sccs_dominant_fate"]``
+            How far a cell has moved from the baseline, whether a cell is committed and, if so, to what.
         ``obs["sccs_sof"]``, ``["sccs_coverage"]``, ``["sccs_segment"]``, ``["sccs_anchor"]``, ``["sccs_ordering"]``
             Signed flux and coverage of root and fate cells, and the inputs as resolved.
         ``obsm["sccs_cfa"]``, ``["sccs_probability"]``, ``["X_sccs_star"]``, ``["sccs_star_step"]``
             Labelled tables, display coordinates for ``basis="sccs_star"``, and the expected step in them.
+        ``obsp["sccs_neighbors"]``, ``obs["sccs_guide"]``
+            The graph and the mean rank of the orderings, if the model walks on neighbours.
         ``obsp["sccs_graph"]``
             The matrix, if one was passed as `transition`.
         ``uns["sccs"]``
             Parameters, findings, the proved error bound and versions; see :func:`~sccs_ext.get.provenance`.
+
+    See Also
+    --------
+    sccs_ext.pp.preflight, sccs_ext.get.summary, sccs_ext.pl.validation, sccs_ext.pl.star
+
+    References
+    ----------
+    The scores and the original model are those of Kriukov's scCS, https://github.com/mcrewcow/scCS.
 
     Examples
     --------
@@ -122,8 +175,15 @@ def future_fate(
     >>> list(adata.obsm["sccs_cfa"])
     ['A', 'B', 'C']
     """
-    horizon = check_horizon(effective_horizon)
+    horizon = None if effective_horizon is None else check_horizon(effective_horizon)
     min_reach = check_number("min_reach", min_reach, low=0, high=1)
+    if priming_threshold is None:
+        priming_threshold = 0 if model == "original" else LOW_PRIMING
+    thresholds = Thresholds(
+        reach=check_number("reach_threshold", reach_threshold, low=0, high=1),
+        specificity=check_number("specificity_threshold", specificity_threshold, low=0, high=1),
+        priming=check_number("priming_threshold", priming_threshold, low=0, high=1),
+    )
     store.check_key(adata, key_added, FUTURE)
     store.check_writable(adata, copy)
     start = log.info("computing future fates")
@@ -136,6 +196,10 @@ def future_fate(
         transition=transition,
         vkey=vkey,
         trust_graph=trust_graph,
+        model=model,
+        guide=guide,
+        velocity_weight=velocity_weight,
+        denoise=denoise,
         anchor_quantile=anchor_quantile,
         min_anchor_cells=min_anchor_cells,
         anchors=anchors,
@@ -146,15 +210,18 @@ def future_fate(
     assert setup is not None
     names = setup.furcation.fates
 
-    solution = solve(setup.walk, setup.anchor_codes, len(setup.outcome_names), horizon)
-    scores = fate_scores(solution, len(names), min_reach)
+    segment = setup.furcation.segment
     anchor_table = fit_checks.anchors(setup, findings)
-    advised = (
-        fit_checks.horizon(setup, findings, solution, horizon) if fit_checks.reach(setup, findings, solution) else None
-    )
+    solution, horizon, advised = _solve(setup, horizon, findings)
+    scores = fate_scores(solution, len(names), min_reach)
+    root_cfa = defined_mean(scores["cfa"][segment == 0])
     fit_checks.leaning(setup, findings, scores["cfa"])
+    validation.report(setup, findings, root_cfa)
 
-    status, dominant = classify(scores["cfa"], scores["dfr"], scores["ffs"])
+    upstream = upstream_cells(segment, setup.ordering.values, setup.model.guide)
+    baseline = baseline_cfa(scores["cfa"], upstream, segment == 0)
+    scores["priming"] = priming(scores["cfa"], baseline)
+    status, dominant = classify(scores["cfa"], scores["dfr"], scores["ffs"], scores["priming"], thresholds)
     output, record = write_fit.plan_fit(adata, request, setup, key_added, status, dominant, rng)
     write_fit.plan_scores(output, {**scores, "sof": setup.sof}, names, "cfa")
     output.frame("probability", setup.outcome_names, solution.probability)
@@ -163,9 +230,9 @@ def future_fate(
     write_fit.labelled(output, "anchor", setup.anchor_codes, setup.outcome_names, colors)
     record["params"] |= {
         "trust_graph": setup.source.trusted,
-        "effective_horizon": horizon,
-        "anchor_quantile": float(anchor_quantile),
-        "min_anchor_cells": int(min_anchor_cells),
+        "reach_threshold": thresholds.reach,
+        "specificity_threshold": thresholds.specificity,
+        "priming_threshold": thresholds.priming,
         "competing": others,
         "min_reach": min_reach,
         "ordering_scale": ordering_scale,
@@ -175,10 +242,32 @@ def future_fate(
         "meaning": quantities.FATE._asdict(),
         "solver": {"method": solution.method, "passes": solution.passes, "error_bound": solution.error_bound},
         "advised_horizon": advised,
+        "baseline": baseline,
         "anchors": anchor_table,
         "diagnostics": findings.table,
     }
+    plan_model(output, record, request, setup, horizon)
+    if setup.model.choice is not None:
+        record["validation"] = validation.table(setup, root_cfa)
+        log.info(f"    Chose the model '{setup.model.candidate.name}': {record['model']['arguments']}")
     findings.warn()
     result = output.commit(adata, record, copy=copy)
     log.finished(start, f"'{key_added}_*' to obs and obsm, and uns[{key_added!r}]")
     return result
+
+
+def _solve(setup: Setup, horizon: float | None, findings: Findings) -> tuple[Solution, float, float | None]:
+    """The solution and its horizon, and a longer one if that is advised. A horizon that is ours to choose obeys it."""
+    choice = setup.model.choice
+    ours = horizon is None and choice is not None
+    if horizon is None:
+        horizon = ORIGINAL_HORIZON if choice is None else choice.horizon
+    while True:
+        solution = solve(setup.model.walk, setup.anchor_codes, len(setup.outcome_names), horizon)
+        found = Findings()
+        reached = fit_checks.reach(setup, found, solution)
+        advised = fit_checks.horizon(setup, found, solution, horizon) if reached else None
+        if advised is None or not ours:
+            findings.rows += found.rows
+            return solution, horizon, advised
+        horizon = advised

@@ -96,6 +96,7 @@ def instantaneous(
         ordering=ordering,
         transition=transition,
         vkey=vkey,
+        model="original",
         trust_graph=trust_graph,
     )
     setup = prepare(adata, request, findings)

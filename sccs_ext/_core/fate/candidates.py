@@ -18,9 +18,10 @@ from sccs_ext._core.markov.neighbours import agreement
 from sccs_ext._core.markov.solver.absorption import solve
 from sccs_ext._core.markov.walk import Walk
 
-DIFFUSION = "diffusion"
+DIFFUSION = "diffusion pseudotime"
 PROXIMITY = "proximity"
 _PROXIMITY_HORIZON = 256
+_PROXIMITY_WEIGHT = 0.5  # beside 1 for an ordering: alone, it would draw the root to the nearest fate
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -99,10 +100,12 @@ class Family:
         total = np.zeros(len(anchor_codes))
         count = np.zeros(len(anchor_codes))
         for name in candidate.guide:
-            values = self._proximity_to(anchor_codes >= 0) if name == PROXIMITY else self.ordering(name)
+            is_proximity = name == PROXIMITY and name not in self.orderings
+            values = self._proximity_to(anchor_codes >= 0) if is_proximity else self.ordering(name)
             ranks = rankdata(values, nan_policy="omit")
-            total += np.nan_to_num(ranks / np.nanmax(ranks))
-            count += ~np.isnan(ranks)
+            weight = _PROXIMITY_WEIGHT if is_proximity else 1.0
+            total += weight * np.nan_to_num(ranks / np.nanmax(ranks))
+            count += weight * ~np.isnan(ranks)
         return total / np.where(count > 0, count, np.nan)
 
     def walk(self, candidate: Candidate, anchor_codes: np.ndarray) -> Walk:

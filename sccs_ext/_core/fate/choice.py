@@ -1,7 +1,7 @@
 """Choosing a model by the held-out check.
 
 Good models all place nearly every hidden cell, so the check tells good from bad but hardly ranks the good. Hence
-orderings that do about equally well are averaged, and the usual model is left only for one that is clearly better.
+orderings that do about equally well are averaged, and a model of another kind is used only if the usual one fails.
 """
 
 from __future__ import annotations
@@ -17,7 +17,6 @@ from sccs_ext._core.fate.validation import ORIGINAL_HORIZON, Check, HeldOut
 
 USUAL_VELOCITY_WEIGHT = 2.0
 _OTHER_VELOCITY_WEIGHTS = (0.0, 4.0)
-_UNGUIDED_VELOCITY_WEIGHT = 3.0
 _MIN_CORRELATION = 0.5
 _STEPS_TO_HORIZON = 10  # then nine in ten walks arrive
 _LONGEST_HORIZON = 2.0**16
@@ -48,7 +47,7 @@ class Choice:
 
     def credible(self, check: Check) -> bool:
         """Whether a candidate did well enough that its answer cannot be dismissed."""
-        return check is self.used or _credible(check, min(other.error for other in self.checks))
+        return _credible(check, self.used.error)
 
     @property
     def velocity_effect(self) -> str:
@@ -79,51 +78,68 @@ def _credible(check: Check, best: float) -> bool:
     return check.error <= 1.5 * best + 0.01
 
 
+def _fails(check: Check, best: float) -> bool:
+    return check.error > 2 * best + 0.02
+
+
 def choose_anchors_only(held_out: HeldOut, constraints: Constraints) -> Choice:
     """For a transition matrix, whose weights stay as they are."""
-    ordering = next(iter(constraints.columns), DIFFUSION)
-    late = Candidate(graph="transition", late_by=ordering)
-    return _decide(held_out, [late] if constraints.late else [Candidate(graph="transition"), late], ordering)
+    original = _original(constraints)
+    options = [original] if constraints.late else [Candidate(graph="transition"), original]
+    used = _first_that_works([held_out.check(option) for option in options])
+    return Choice(used=used, ordering=original.late_by, checks=list(held_out.checks.values()))
 
 
 def choose_model(held_out: HeldOut, constraints: Constraints) -> Choice:
-    """Compare the orderings first, and then vary the velocity's weight and the graph around the best of them."""
+    """Compare the orderings first, then the velocity's weights, and then models of other kinds."""
     family = held_out.family
     graphs: list[Any] = list(family.neighbours)
     if constraints.denoise is not None:
         graphs = ["denoised" if constraints.denoise else "neighbours"]
-    singles = {
-        name: held_out.check(Candidate(graph=graphs[0], guide=(name,))) for name in _ordering_names(constraints)
-    }
+    names = constraints.columns if constraints.named else [DIFFUSION, *constraints.columns]
+    singles = {name: held_out.check(Candidate(graph=graphs[0], guide=(name,))) for name in names}
     ordering = _ordering_to_show(held_out, constraints, singles)
-    guide = constraints.guide
-    if guide is None:
-        best = min(check.error for check in singles.values())
-        guide = tuple(name for name, check in singles.items() if not _clearly_better(best, check.error))
 
+    guide = _good_orderings(singles, constraints) if constraints.guide is None else constraints.guide
+    without_velocity = Candidate(graph=graphs[0], guide=guide, late_by=ordering if constraints.late else "")
     weights = [0.0] if family.velocity is None else [USUAL_VELOCITY_WEIGHT, *_OTHER_VELOCITY_WEIGHTS]
-    unguided_weight = 0.0 if family.velocity is None else _UNGUIDED_VELOCITY_WEIGHT
     if constraints.velocity_weight is not None:
         weights = [constraints.velocity_weight]
-        unguided_weight = constraints.velocity_weight
-    usual = Candidate(graph=graphs[0], guide=guide, velocity_weight=weights[0], late_by=ordering * constraints.late)
-    options = [replace(usual, velocity_weight=weight) for weight in weights]
-    options += [replace(usual, graph=graph) for graph in graphs[1:]]
-    if constraints.guide is None:
-        options.append(replace(usual, guide=(), velocity_weight=unguided_weight))
+    weighted = [held_out.check(replace(without_velocity, velocity_weight=weight)) for weight in weights]
+    best = min(check.error for check in weighted)
+    usual = next(check for check in weighted if not _clearly_better(best, check.error))
+
+    others = [replace(usual.candidate, graph=graph) for graph in graphs[1:]]
+    if constraints.guide is None and PROXIMITY in guide:
+        others.append(replace(usual.candidate, guide=(PROXIMITY,)))
+    if constraints.guide is None and weights[0]:
+        others.append(replace(without_velocity, guide=(), velocity_weight=weights[0]))
     if family.transition is not None:
-        original = Candidate(graph="transition", late_by=next(iter(constraints.columns), DIFFUSION))
-        held_out.check(original)  # always shown, but no option once the user has described another model
+        held_out.check(_original(constraints))  # always shown, but no option once the user has described a model
         if (constraints.guide, constraints.velocity_weight, constraints.denoise) == (None, None, None):
-            options.append(original)
-    return _decide(held_out, options, ordering)
+            others.append(_original(constraints))
+    used = _first_that_works([usual, *map(held_out.check, others)])
+    return Choice(used=used, ordering=ordering, checks=list(held_out.checks.values()))
 
 
-def _ordering_names(constraints: Constraints) -> list[str]:
-    if constraints.named:
-        return constraints.columns
-    # Proximity is level within a fate, so it cannot lead a walk on to late anchors.
-    return [DIFFUSION, *[PROXIMITY] * (not constraints.late), *constraints.columns]
+def _original(constraints: Constraints) -> Candidate:
+    return Candidate(graph="transition", late_by=next(iter(constraints.columns), DIFFUSION))
+
+
+def _first_that_works(checks: list[Check]) -> Check:
+    best = min(check.error for check in checks)
+    return next(check for check in checks if not _fails(check, best))
+
+
+def _good_orderings(singles: dict[str, Check], constraints: Constraints) -> tuple[str, ...]:
+    """Those that are about as good as the best, and proximity, which fills the dips in them.
+
+    Proximity does not compete with them, since the hidden cells lie next to the anchors and would flatter it. It is
+    level within a fate, so it cannot lead a walk on to late anchors.
+    """
+    best = min(check.error for check in singles.values())
+    good = tuple(name for name, check in singles.items() if not _clearly_better(best, check.error))
+    return good if constraints.named or constraints.late else (*good, PROXIMITY)
 
 
 def _ordering_to_show(held_out: HeldOut, constraints: Constraints, singles: dict[str, Check]) -> str:
@@ -142,13 +158,7 @@ def _ordering_to_show(held_out: HeldOut, constraints: Constraints, singles: dict
         return bool(agrees and singles[name].trusted.all())
 
     kept = [name for name in constraints.columns if acceptable(name)]
-    first_good = (name for name in kept if not any(_clearly_better(singles[o].error, singles[name].error) for o in kept))
+    first_good = (
+        name for name in kept if not any(_clearly_better(singles[o].error, singles[name].error) for o in kept)
+    )
     return next(first_good, DIFFUSION)
-
-
-def _decide(held_out: HeldOut, options: list[Candidate], ordering: str) -> Choice:
-    """The first option, unless another is clearly better."""
-    checks = [held_out.check(option) for option in options]
-    best = min(check.error for check in checks)
-    used = next(check for check in checks if not _clearly_better(best, check.error))
-    return Choice(used=used, ordering=ordering, checks=list(held_out.checks.values()))

@@ -44,7 +44,13 @@ def denoised_neighbours(graph: sparse.csr_matrix, embedding: np.ndarray, *, two_
 
 @kernel
 def _search(
-    start: int, stop: int, indptr: np.ndarray, indices: np.ndarray, position: np.ndarray, two_steps: bool, out: np.ndarray
+    start: int,
+    stop: int,
+    indptr: np.ndarray,
+    indices: np.ndarray,
+    position: np.ndarray,
+    two_steps: bool,
+    out: np.ndarray,
 ) -> None:
     last_seen_from = np.full(len(position), -1, np.int32)
     candidates = np.empty(len(position) + 1, np.int32)
@@ -82,7 +88,7 @@ def _collect(
 
 
 @kernel
-def _squared_distance(position: np.ndarray, i: int, j: int) -> float:
+def _squared_distance(position: np.ndarray, i: int, j: int) -> np.float32:
     """In four separate sums, so that one addition need not wait for the one before."""
     a = b = c = d = np.float32(0)
     here = uint64(i)

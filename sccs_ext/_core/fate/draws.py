@@ -7,12 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import stats
 
-from sccs_ext._core.fate.anchors import choose_anchors
+from sccs_ext._core.fate.model import FateModel
 from sccs_ext._core.fate.scores import defined_mean, fate_scores, normalised_entropy, solve_for_scores
-from sccs_ext._core.markov.graph import Graph
 from sccs_ext._core.markov.solver.absorption import Solution
 from sccs_ext._core.markov.solver.sweeps import row_sums
-from sccs_ext._core.markov.transition import build_walk
 from sccs_ext._core.markov.walk import Walk
 from sccs_ext._utils.threads import kernel
 
@@ -32,30 +30,26 @@ class Draw:
 class DrawSampler:
     """The parts of a fit that every draw starts from."""
 
-    segment: np.ndarray
-    ordering: np.ndarray
-    given: np.ndarray
-    anchor_codes: np.ndarray
-    probability: np.ndarray
-    quantile: float
-    min_cells: int
-    horizon: float
-    min_reach: float
+    model: FateModel
 
     def __sizeof__(self) -> int:
-        return self.probability.nbytes
+        return self.model.__sizeof__()
 
-    def bootstrap(self, walk: Walk, seed: int) -> Draw:
+    def bootstrap(self, seed: int) -> Draw:
         """A Bayesian bootstrap draw (Rubin 1981): each cell gets a weight, in the graph, the anchors and the means."""
-        weight = np.random.default_rng(seed).exponential(size=len(self.segment))
-        anchor_codes = choose_anchors(self.segment, self.ordering, self.given, self.quantile, self.min_cells, weight)
+        weight = np.random.default_rng(seed).exponential(size=len(self.model.segment))
+        anchor_codes = self.model.anchors_under(weight)
         return self._draw(
-            walk.reweighted(weight), anchor_codes, weight[self.segment == 0], self.probability, _TOLERANCE
+            self.model.walk.reweighted(weight),
+            anchor_codes,
+            weight[self.model.segment == 0],
+            self.model.probability,
+            _TOLERANCE,
         )
 
-    def supplied(self, graph: Graph) -> Draw:
+    def supplied(self, walk: Walk) -> Draw:
         """A draw that the user made. What reaches nothing in it must be exactly zero, so the fit is no start."""
-        return self._draw(build_walk(graph, self.anchor_codes >= 0), self.anchor_codes, None, None, _TOLERANCE**2)
+        return self._draw(walk, self.model.anchor_codes, None, None, _TOLERANCE**2)
 
     def _draw(
         self,
@@ -65,12 +59,12 @@ class DrawSampler:
         guess: np.ndarray | None,
         tolerance: float,
     ) -> Draw:
-        n_fates = int(self.segment.max())
-        root = np.flatnonzero(self.segment == 0)
+        n_fates = int(self.model.segment.max())
+        root = np.flatnonzero(self.model.segment == 0)
         solution = solve_for_scores(
-            walk, anchor_codes, self.probability.shape[1], n_fates, self.horizon, tolerance, guess
+            walk, anchor_codes, self.model.probability.shape[1], n_fates, self.model.horizon, tolerance, guess
         )
-        scores = fate_scores(solution, n_fates, self.min_reach)
+        scores = fate_scores(solution, n_fates, self.model.min_reach)
         means = {name: defined_mean(values.take(root, axis=0), weight) for name, values in scores.items()}
         return Draw(
             scores={name: scores[name] for name in ("probability", "cfa", "dfr", "ffs")},

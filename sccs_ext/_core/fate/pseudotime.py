@@ -33,7 +33,7 @@ def diffusion_pseudotime(
         if len(cells) < _MIN_CELLS:
             continue
         own = graph if len(cells) == len(segment) else graph[cells][:, cells]
-        space = _diffusion_space(own, diffusion_map, max(_COMPONENTS, segment.max() + 4))
+        space = _diffusion_space(own, diffusion_map, int(np.clip(segment.max() + 4, _COMPONENTS, 3 * _COMPONENTS)))
         distance = _distance_from_start(own, space, segment[cells])
         time[cells] = (distance - distance.min()) / (np.ptp(distance) or 1)
     return time

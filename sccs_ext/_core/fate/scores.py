@@ -74,10 +74,11 @@ class Thresholds:
     priming: float = 0.0
 
 
-def upstream_cells(segment: np.ndarray, ordering: np.ndarray) -> np.ndarray:
-    """Mask of the earliest tenth of the root, whose mean CFA is the baseline."""
+def upstream_cells(segment: np.ndarray, ordering: np.ndarray, guide: np.ndarray | None) -> np.ndarray:
+    """Mask of the earliest tenth of the root, by the walk's guide if it has one. Their mean CFA is the baseline."""
     root = segment == 0
-    return root & (ordering <= np.quantile(ordering[root], _UPSTREAM_SHARE))
+    position = ordering if guide is None or np.isnan(guide[root]).any() else guide
+    return root & (position <= np.quantile(position[root], _UPSTREAM_SHARE)) if root.any() else root
 
 
 def baseline_cfa(cfa: np.ndarray, upstream: np.ndarray, root: np.ndarray) -> np.ndarray:

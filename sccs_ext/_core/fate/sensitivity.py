@@ -8,7 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from sccs_ext._core.fate.scores import classify, defined_mean, fate_scores, solve_for_scores
+from sccs_ext._core.fate.scores import (
+    Thresholds,
+    baseline_cfa,
+    classify,
+    defined_mean,
+    fate_scores,
+    priming,
+    solve_for_scores,
+)
 from sccs_ext._core.markov.solver.absorption import Solution
 from sccs_ext._core.markov.walk import Walk
 
@@ -18,13 +26,15 @@ _NEAREST = 5
 
 @dataclass(frozen=True, kw_only=True)
 class Baseline:
-    """What the fit found: all probabilities, and the CFA and status of the `root` cells."""
+    """What the fit found: all probabilities, and the CFA, status and `upstream` mask of the `root` cells."""
 
     probability: np.ndarray
     root: np.ndarray
     cfa: np.ndarray
     status: np.ndarray
     min_reach: float
+    upstream: np.ndarray
+    thresholds: Thresholds
 
 
 def along_horizons(
@@ -63,6 +73,8 @@ def compare_horizons(
         )
         scores = fate_scores(in_root, n_fates, fit.min_reach)
         cfa = scores["cfa"]
+        scores["priming"] = priming(cfa, baseline_cfa(cfa, fit.upstream, np.ones(len(cfa), bool)))
+        status, _ = classify(cfa, scores["dfr"], scores["ffs"], scores["priming"], fit.thresholds)
         both = ~np.isnan(cfa[:, 0] + fit.cfa[:, 0])
         ours = cfa[both] - defined_mean(cfa[both])
         theirs = fit.cfa[both] - defined_mean(fit.cfa[both])
@@ -78,7 +90,7 @@ def compare_horizons(
                 ),
                 "cfa_change": defined_mean(np.abs(cfa - fit.cfa)),
                 "top_fate_agreement": defined_mean(1.0 * (cfa.argmax(axis=1) == fit.cfa.argmax(axis=1))[both]),
-                "status_agreement": np.mean(classify(cfa, scores["dfr"], scores["ffs"])[0] == fit.status),
+                "status_agreement": np.mean(status == fit.status),
                 "error_bound": solution.error_bound,
             }
         )

@@ -49,7 +49,7 @@ class Check:
 
 
 def earliest_cells(graph: sparse.csr_matrix, segment: np.ndarray, anchor_codes: np.ndarray) -> np.ndarray:
-    """Mask of the third of each fate's anchors that lie nearest the root. No ordering has a say, so none is favoured."""
+    """Mask of the third of each fate's anchors nearest the root. No ordering has a say, so none is favoured."""
     fates = [np.flatnonzero((segment == code + 1) & (anchor_codes == code)) for code in range(segment.max())]
     nearness = (segment == 0).astype(float)
     for step in range(1, _MAX_STEPS + 1):
@@ -66,9 +66,8 @@ def earliest_cells(graph: sparse.csr_matrix, segment: np.ndarray, anchor_codes: 
 class HeldOut:
     """Checks of a family's candidates on one set of hidden cells. Each is run once, and kept in `checks`."""
 
-    def __init__(self, family: Family, horizon: float | None) -> None:
+    def __init__(self, family: Family) -> None:
         self.family = family
-        self.horizon = horizon
         self.segment = family.rule.segment
         self.hidden = earliest_cells(family.best_neighbours, self.segment, family.core)
         self.checks: dict[Candidate, Check] = {}
@@ -81,7 +80,7 @@ class HeldOut:
 
     def _run(self, candidate: Candidate) -> Check:
         n_fates = int(self.segment.max())
-        horizon = self.horizon or (ORIGINAL_HORIZON if candidate.name == "original" else LONG_HORIZON)
+        horizon = ORIGINAL_HORIZON if candidate.name == "original" else LONG_HORIZON
         anchors = self.family.anchors(candidate)
         remaining = np.where(self.hidden, -1, anchors)
         walk = self.family.walk(candidate, remaining)

@@ -51,10 +51,12 @@ def rows(setup: Setup, findings: Findings) -> None:
             f"{rescaled:,} rows of the transition matrix did not sum to 1, and were normalised. {advice}",
         )
     if empty:
+        stranded = setup.model.walk is setup.walk
+        outcome = "walks that reach them stay unresolved" if stranded else "only their neighbours steer them"
         findings.add(
             "rows_empty",
             "info",
-            f"{empty:,} cells have no edge to another cell, so walks that reach them stay unresolved. "
+            f"{empty:,} cells have no edge to another cell in {setup.source}, so {outcome}. "
             "Check them for zero velocity.",
         )
 
@@ -62,8 +64,8 @@ def rows(setup: Setup, findings: Findings) -> None:
 def flux(setup: Setup, findings: Findings) -> None:
     """Compare the direction of the velocity with that of the ordering."""
     for code, name in enumerate(setup.furcation.names):
-        # Nothing lies later than an anchor, so its flux says nothing about its branch.
-        sof = setup.sof[(setup.furcation.segment == code) & (setup.anchor_codes < 0)]
+        # Nothing lies beyond the latest cells, so their flux says nothing about their branch.
+        sof = setup.sof[(setup.furcation.segment == code) & (setup.ordering.late < 0)]
         forward = np.count_nonzero(sof > 0)
         backward = np.count_nonzero(sof < 0)
         if not forward + backward:
@@ -123,7 +125,7 @@ def anchors(setup: Setup, findings: Findings) -> pd.DataFrame:
         row = {
             "fate": name,
             "kind": "fate" if code < n_fates else "competing",
-            "chosen_by": "user" if code in setup.given else "ordering",
+            "chosen_by": "user" if code in setup.given else "ordering" if setup.model.candidate.late_by else "label",
             "n_cells": size,
             "n_anchors": np.count_nonzero(cells),
             "ordering_min": np.fmin.reduce(setup.ordering.values[cells]),
@@ -141,7 +143,8 @@ def anchors(setup: Setup, findings: Findings) -> pd.DataFrame:
                 f"{strays:,} anchors of {name!r} are cells of the root or of another fate, and count as arrived. "
                 "Check the cells that you gave.",
             )
-        if code >= n_fates:
+        # A walk ends as soon as it enters a fate's core, so where the core would step next does not matter.
+        if code >= n_fates or row["chosen_by"] == "label":
             continue
         leaks = {
             repr(setup.outcome_names[others.argmax()]): others.max(),
@@ -168,7 +171,7 @@ def anchors(setup: Setup, findings: Findings) -> pd.DataFrame:
     summary = "Anchors: " + ", ".join(
         f"{n} {c:,}" for n, c in zip(setup.outcome_names, result["n_anchors"], strict=True)
     )
-    if counts.max() >= 3 * counts.min():
+    if counts.max() >= 3 * counts.min() and (result["chosen_by"][:n_fates] != "label").any():
         advice = "Larger anchor sets catch more walks, so compare equal counts with `sccs.tl.sensitivity`."
         findings.add("anchors_unequal", "info", f"{summary}. {advice}")
     elif len(findings.rows) == before:
@@ -185,7 +188,7 @@ def reach(setup: Setup, findings: Findings, solution: Solution | None = None) ->
     if solution is not None:
         reached = (solution.probability[root] > solution.error_bound).any(axis=0)
     if not reached.all():
-        reached[anchor_codes[reachable(setup.walk, root, anchor_codes >= 0) & (anchor_codes >= 0)]] = True
+        reached[anchor_codes[reachable(setup.model.walk, root, anchor_codes >= 0) & (anchor_codes >= 0)]] = True
     if cut_off := [name for name, found in zip(setup.furcation.fates, reached, strict=False) if not found]:
         findings.add(
             "fate_unreachable",
@@ -205,7 +208,7 @@ def horizon(setup: Setup, findings: Findings, solution: Solution, used: float) -
     if not falls_short(resolved[root]):
         return None
     now = resolved[root].mean()
-    longer, then = longer_horizon(setup.walk, setup.anchor_codes >= 0, root, resolved, used)
+    longer, then = longer_horizon(setup.model.walk, setup.anchor_codes >= 0, root, resolved, used)
     figure = f"At horizon {used:,.12g}, {now:.0%} of the walks from the root reach an outcome"
     if longer > used and then > 0.01:
         findings.add(
@@ -217,8 +220,8 @@ def horizon(setup: Setup, findings: Findings, solution: Solution, used: float) -
     findings.add(
         "walks_trapped",
         "warning",
-        f"{figure}, and a longer horizon hardly helps. The rest end elsewhere: look at the velocity "
-        "field, and name those cells as a fate or as `competing`.",
+        f"{figure}, and a longer horizon hardly helps. The rest end elsewhere: colour your embedding "
+        "by UFP to see where, and name those cells as a fate or as `competing`.",
     )
     return None
 
@@ -238,6 +241,9 @@ def leaning(setup: Setup, findings: Findings, cfa: np.ndarray) -> None:
             f"{lost:,} root and fate cells ({in_root:.1%} of the root) hardly reach any fate. Their CFA and FFS are "
             "NaN and are left out of means; state that count beside them.",
         )
+    remedy = "Leave out `anchors` and `anchor_quantile`, so that all of its cells count, or check its labels."
+    if setup.model.choice is None:
+        remedy = "Use the default `model='auto'`, or widen its `anchors`."
     for code, name in enumerate(fates):
         own = top[defined & (segment == code + 1)]
         counts = np.bincount(own, minlength=len(fates))
@@ -247,6 +253,6 @@ def leaning(setup: Setup, findings: Findings, cfa: np.ndarray) -> None:
                 "fate_leans_elsewhere",
                 "warning",
                 f"{np.mean(own != code):.0%} of the cells of {name!r} lean to another fate, mostly "
-                f"{fates[counts.argmax()]!r}. The velocity does not support it as an end point, so a low root CFA for "
-                "it says more about the graph than about the root. Check its velocity, or widen its `anchors`.",
+                f"{fates[counts.argmax()]!r}. The graph does not support it as an end point, so a low root CFA for "
+                f"it says more about the graph than about the root. {remedy}",
             )

@@ -59,7 +59,18 @@ def read_furcation(adata: AnnData, root: Labels, fates: Fates, groupby: str | No
     root_name = "root"
     while root_name in names:
         root_name += " population"
-    names = [root_name, *names]
+    return _find(adata, [root_name, *names], wanted, groupby)
+
+
+def read_root(adata: AnnData, root: Labels, groupby: str | None) -> Furcation:
+    """A root, with every other label of its column as a fate."""
+    found = _find(adata, ["root"], [as_list(root)], groupby)
+    others = list(found.labels[found.segment < 0].remove_unused_categories().categories)
+    members = [found.members[0], *([label] for label in others)]
+    return _assign(found.groupby, found.labels, ["root", *others], members)
+
+
+def _find(adata: AnnData, names: list[str], wanted: list[list[Any]], groupby: str | None) -> Furcation:
     if groupby is not None:
         return _assign(groupby, categories(column(adata, groupby, "groupby")), names, wanted)
 

@@ -182,7 +182,7 @@ def _no_graph(adata: AnnData, vkey: str) -> Refusal:
     sentences = [
         f"There is no '{vkey}_graph' in `uns` or `obsp`; concatenating samples drops it. Run `sc.pp.neighbors`, "
         "`scv.pp.moments`, `scv.tl.velocity` and then `sccs.pp.velocity_graph(adata)` or `scv.tl.velocity_graph`, "
-        "or pass `transition=`."
+        "or pass `transition=`. For data without velocities, pass `model='ordering'` to `sccs.tl.future_fate`."
     ]
     stored = {name.removesuffix("_graph_neg") for name in (*adata.uns, *adata.obsp) if str(name).endswith("_graph_neg")}
     if stored:

@@ -1,16 +1,17 @@
-"""Reading, choosing and checking the ordering, and the anchors that follow from it."""
+"""Reading and checking orderings, and finding the late cells of each fate in them."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
+from sccs_ext._core.fate.anchors import AnchorRule
+from sccs_ext._core.fate.candidates import DIFFUSION
 from sccs_ext._data.findings import Findings, listed
-from sccs_ext._data.inputs.columns import numbers, per_cell
+from sccs_ext._data.inputs.columns import CellValues, numbers, per_cell
 from sccs_ext._data.inputs.furcation import Furcation
 from sccs_ext._exceptions import Missing, Refusal
 from sccs_ext._utils import log
@@ -18,90 +19,96 @@ from sccs_ext._utils import log
 if TYPE_CHECKING:
     from anndata import AnnData
 
+OWN_PSEUDOTIME = "sccs_pseudotime"
+
 
 def candidates(vkey: str) -> tuple[str, ...]:
     """The standard orderings for these velocities, best first. Another `vkey`'s pseudotime is never among them."""
     own = f"{vkey}_pseudotime"
     # scVelo writes "latent_time" under any `vkey`, so only the pseudotime is sure to be that of a second model.
     from_velocity = ("latent_time", own) if vkey == "velocity" else (own, "latent_time")
-    return (*from_velocity, "dpt_pseudotime", "palantir_pseudotime")
+    return (*from_velocity, "dpt_pseudotime", "palantir_pseudotime", OWN_PSEUDOTIME)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Ordering:
-    """An ordering that passed the checks. `early` holds the fates with anchors at or before the root's median."""
+    """An ordering that passed the checks. `early` holds the fates with `late` cells not after the root's median."""
 
     name: str
     values: np.ndarray
-    anchor_codes: np.ndarray
+    late: np.ndarray
     early: list[str]
 
 
-def read_ordering(
-    adata: AnnData,
-    ordering: Any,
-    furcation: Furcation,
-    anchors_for: Callable[[np.ndarray], np.ndarray],
-    findings: Findings,
-    vkey: str,
-) -> Ordering:
-    """Take the user's ordering, or the first standard one that suits every fate."""
-    if ordering is None:
-        result, passed_over = _choose(adata, furcation, anchors_for, candidates(vkey))
-        message = " ".join([f"Chose obs[{result.name!r}] as the ordering.", *passed_over])
+def read_orderings(
+    adata: AnnData, ordering: CellValues | None, furcation: Furcation, rule: AnchorRule, vkey: str, *, first_only: bool
+) -> tuple[list[Ordering], list[str]]:
+    """The user's ordering, or the standard ones that suit every fate; and why others were passed over."""
+    if ordering is not None:
+        return [evaluate(adata, ordering, furcation, rule)], []
+    suitable = []
+    reasons = []
+    for name in filter(adata.obs.__contains__, candidates(vkey)):
+        try:
+            result = evaluate(adata, name, furcation, rule)
+        except Refusal as refusal:
+            reasons.append(f"Passed over {name!r}: {refusal}")
+            continue
+        if result.early:
+            reasons.append(
+                f"Passed over {name!r}: it puts late cells of {listed(result.early)} before the root's median."
+            )
+            continue
+        suitable.append(result)
+        if first_only:
+            break
+    return suitable, reasons
+
+
+def no_ordering(vkey: str, reasons: list[str]) -> Refusal:
+    """The refusal for a model that needs an ordering from `obs`."""
+    remedy = "Run `sccs.pp.ordering(adata, root, fates)`"
+    if reasons:
+        return Refusal(
+            "ordering_unsuitable",
+            f"No standard ordering suits this furcation. {' '.join(reasons)} {remedy}, or name one with `ordering=` if "
+            "you hold that the branch is retrograde.",
+        )
+    return Missing("ordering_missing", f"`obs` has none of {listed(candidates(vkey))}. {remedy}, or pass `ordering=`.")
+
+
+def report_ordering(
+    result: Ordering, furcation: Furcation, findings: Findings, *, named: bool, passed_over: list[str]
+) -> None:
+    """Say which ordering is used, and what is odd about it."""
+    if named:
+        findings.add("ordering", "ok", f"The ordering is {result.name}.")
+    else:
+        shown = result.name if result.name == DIFFUSION else f"obs[{result.name!r}]"
+        message = " ".join([f"Chose {shown} as the ordering.", *passed_over])
         log.info(f"    {message}")
         findings.add("ordering", "info" if passed_over else "ok", message)
-    else:
-        result = _evaluate(adata, ordering, furcation, anchors_for)
-        findings.add("ordering", "ok", f"The ordering is {result.name}.")
     root = np.median(result.values[furcation.segment == 0])
     for name in result.early:
-        start = np.nanmin(result.values[result.anchor_codes == furcation.fates.index(name)])
+        start = np.nanmin(result.values[result.late == furcation.fates.index(name)])
         findings.add(
             "ordering_fate_early",
             "warning",
-            f"The anchors of {name!r} start at {start:.3g} in the ordering, not after the root's median of {root:.3g}. "
-            "Unless this branch is retrograde, use another ordering, or give its `anchors`.",
+            f"The late cells of {name!r} start at {start:.3g} in the ordering, not after the root's median of "
+            f"{root:.3g}. Unless this branch is retrograde, use another ordering, or give its `anchors`.",
         )
     values = result.values[furcation.segment >= 0]
     if (distinct := len(pd.unique(values))) < len(values) / 2:
         findings.add(
             "ordering_ties",
             "info",
-            f"The ordering has {distinct:,} distinct values for {len(values):,} cells. Tied cells share a rank and "
-            "become anchors together, and steps between them add nothing to SOF. A continuous ordering is sharper.",
+            f"The ordering has {distinct:,} distinct values for {len(values):,} cells. Tied cells share a rank, and "
+            "steps between them add nothing to SOF. A continuous ordering is sharper.",
         )
-    return result
 
 
-def _choose(
-    adata: AnnData, furcation: Furcation, anchors_for: Callable[[np.ndarray], np.ndarray], names: tuple[str, ...]
-) -> tuple[Ordering, list[str]]:
-    reasons = []
-    for name in filter(adata.obs.__contains__, names):
-        try:
-            result = _evaluate(adata, name, furcation, anchors_for)
-        except Refusal as refusal:
-            reasons.append(f"Passed over {name!r}: {refusal}")
-            continue
-        if not result.early:
-            return result, reasons
-        reasons.append(f"Passed over {name!r}: it puts anchors of {listed(result.early)} before the root's median.")
-    if reasons:
-        raise Refusal(
-            "ordering_unsuitable",
-            f"No standard ordering suits this furcation. {' '.join(reasons)} Compute another, such as `sc.tl.dpt` from "
-            "a root cell, or name one with `ordering=` if you hold that the branch is retrograde.",
-        )
-    raise Missing(
-        "ordering_missing",
-        f"`obs` has none of {listed(names)}. Run `scv.tl.latent_time` or `sc.tl.dpt`, or pass `ordering=`.",
-    )
-
-
-def _evaluate(
-    adata: AnnData, ordering: Any, furcation: Furcation, anchors_for: Callable[[np.ndarray], np.ndarray]
-) -> Ordering:
+def evaluate(adata: AnnData, ordering: CellValues, furcation: Furcation, rule: AnchorRule) -> Ordering:
+    """Read one ordering, and refuse it if it cannot be one."""
     name = ordering if isinstance(ordering, str) else "an array"
     values = _as_numbers(per_cell(adata, ordering, "ordering"))
     segment = furcation.segment
@@ -122,9 +129,15 @@ def _evaluate(
             f"The ordering ({name}) runs backwards: no fate has its median after the root's. "
             "Pass its negative, or check which population is the root.",
         )
-    anchor_codes = anchors_for(values)
-    early = [fate for code, fate in enumerate(furcation.fates) if (values[anchor_codes == code] <= root).any()]
-    return Ordering(name=name, values=values, anchor_codes=anchor_codes, early=early)
+    return with_late_cells(name, values, furcation, rule)
+
+
+def with_late_cells(name: str, values: np.ndarray, furcation: Furcation, rule: AnchorRule) -> Ordering:
+    """An ordering, with the anchors that the published method would take from it."""
+    late = rule.late(values)
+    root = np.median(values[furcation.segment == 0])
+    early = [fate for code, fate in enumerate(furcation.fates) if (values[late == code] <= root).any()]
+    return Ordering(name=name, values=values, late=late, early=early)
 
 
 def _as_numbers(series: pd.Series) -> np.ndarray:

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from sccs_ext._core.fate.scores import STATUSES
+from sccs_ext._core.fate.anchors import QUANTILE, AnchorRule
+from sccs_ext._core.fate.scores import STATUSES, Thresholds, baseline_cfa, priming, upstream_cells
 from sccs_ext._core.markov.graph import Graph
 from sccs_ext._data.findings import listed, suggestion
 from sccs_ext._data.inputs.cell_sets import read_cells
@@ -93,6 +94,8 @@ class Fit:
 
     def column(self, name: str) -> pd.Series:
         """One per-cell result."""
+        if name == "priming" and name not in self._places:  # format 1 did not store it
+            return pd.Series(priming(self.matrix("cfa"), self.baseline), index=self.adata.obs_names)
         place = self._places[name]
         if place.field:
             table = self._stored(place.slot, place.key)
@@ -163,6 +166,53 @@ class Fit:
         """`anchor_codes`, for the anchors that the user chose."""
         by_user = np.flatnonzero(self.record["anchors"]["chosen_by"] == "user")
         return np.where(np.isin(self.anchor_codes, by_user), self.anchor_codes, -1)
+
+    @property
+    def anchor_rule(self) -> AnchorRule:
+        """How the fit chose late cells, or would have."""
+        stratum = self.values("stratum") if "stratum" in self._places else np.zeros_like(self.segment)
+        return AnchorRule(
+            segment=self.segment,
+            stratum=stratum,
+            given=self.given,
+            quantile=self.params.get("anchor_quantile", QUANTILE),
+            min_cells=self.params["min_anchor_cells"],
+        )
+
+    @property
+    def takes_cores(self) -> bool:
+        """Whether any fate's anchors are its whole core, and not its late cells or the user's."""
+        return self.mode == FUTURE and bool((self.record["anchors"]["chosen_by"] == "label").any())
+
+    @property
+    def late(self) -> np.ndarray:
+        """Mask of the cells at the end of each fate."""
+        return (self.anchor_rule.late(self.values("ordering")) if self.takes_cores else self.anchor_codes) >= 0
+
+    @property
+    def has_flux(self) -> bool:
+        """Whether there was a velocity or a transition matrix, for SOF and the display diagnostics."""
+        return bool(self.record["graph"].get("directed", True))
+
+    @property
+    def upstream(self) -> np.ndarray:
+        """Mask of the earliest root cells."""
+        guide = self.values("guide") if "guide" in self._places else None
+        return upstream_cells(self.segment, self.values("ordering"), guide)
+
+    @property
+    def baseline(self) -> np.ndarray:
+        """The CFA that those cells share."""
+        if "baseline" in self.record:
+            return np.asarray(self.record["baseline"])
+        return baseline_cfa(self.matrix("cfa"), self.upstream, self.segment == 0)
+
+    @property
+    def thresholds(self) -> Thresholds:
+        """What a cell had to reach to count as committed."""
+        if self.mode != FUTURE:
+            return Thresholds()
+        return Thresholds(**{name: self.params[f"{name}_threshold"] for name in ("reach", "specificity", "priming")})
 
     @property
     def star(self) -> np.ndarray:

@@ -80,6 +80,12 @@ METRICS = {
             aliases=("unresolved_probability", "unresolved_future_probability"),
         ),
         Metric(
+            key="priming",
+            short="Priming",
+            title="Priming",
+            reading="0 at the baseline that all upstream cells share, 1 if the leading fate is certain.",
+        ),
+        Metric(
             key="sof",
             short="SOF",
             title="Signed Ordering Flux",

@@ -40,4 +40,6 @@ def _fit_from_format_1(old: Mapping[str, Any]) -> dict[str, Any]:
     inputs = [Input(role="labels", kind="labels", slot="obs", key=params["groupby"])]
     if params["ordering"] != "an array":
         inputs.append(Input(role="ordering", kind="ordering", slot="obs", key=params["ordering"]))
+    if old["mode"] == "future_fate":
+        params |= {"model": "original", "reach_threshold": 0.25, "specificity_threshold": 0.25, "priming_threshold": 0}
     return {"params": params, "inputs": input_table(inputs)}

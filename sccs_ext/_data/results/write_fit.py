@@ -48,6 +48,8 @@ def plan_fit(
     _plan_inputs(output, adata, setup)
 
     transition = request.transition if isinstance(request.transition, str) else None
+    if not setup.directed:
+        transition = source.key
     if not source.key or (transition == f"{key}_graph" and ("obsp", transition) in owned(adata, key)):
         transition = f"{key}_graph"  # later tools need the matrix again
         output.put("obsp", transition, source.graph.edges.matrix)
@@ -70,6 +72,7 @@ def plan_fit(
         "graph": {
             "source": str(source),
             "fingerprint": source.graph.fingerprint,
+            "directed": setup.directed,
             "n_cells": adata.n_obs,
             "n_edges": source.graph.n_edges,
             "rows_normalised": rescaled,

@@ -28,6 +28,8 @@ def _methods(fit: Fit, record: Record) -> Iterator[str]:
         f"The fit was repeated at horizons of {in_words(params['horizons'])} with anchor quantiles of "
         f"{in_words(params['anchor_quantiles'])}{equal}."
     )
+    if count := params.get("n_models"):
+        yield f"It was also repeated under {count} other models that the held-out check could not dismiss."
 
 
 TOOL = Tool(

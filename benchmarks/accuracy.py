@@ -1,0 +1,196 @@
+"""Accuracy against known fates, beside CellRank, Palantir and two plain baselines.
+
+Usage: python benchmarks/accuracy.py [--no-peers] [tuning held-out damaged pancreas arabidopsis larry others]
+
+The default model was developed on the simulations in `known_fates.TUNING`, the pancreas, Arabidopsis and LARRY's
+neutrophil test. The simulations in `HELD_OUT`, LARRY's dominant fates, Paul 2015, SERGIO and the stroma played no part.
+"""
+
+import sys
+
+import common
+import fate_methods as methods
+import known_fates
+import numpy as np
+import pandas as pd
+import scanpy as sc
+from common import PANCREAS, header, row
+from sklearn.kernel_ridge import KernelRidge
+from sklearn.model_selection import cross_val_predict
+
+import sccs_ext as sccs
+
+PEERS = "--no-peers" not in sys.argv
+WITH_VELOCITY = methods.available(velocity=True, peers=PEERS)
+WITHOUT_VELOCITY = methods.available(velocity=False, peers=PEERS)
+
+
+def skill(adata, predicted):
+    """1 minus the squared error in the root, over that of giving every cell the fates' observed shares."""
+    labels = adata.obs.get("true_clusters", adata.obs["clusters"])
+    root = (labels == "Root").to_numpy()
+    truth = adata.obsm["true_probability"][root]
+    shares = labels[~root].value_counts(normalize=True)[truth.columns].to_numpy()
+    predicted = np.where(np.isnan(predicted[root]), shares, predicted[root])
+    return 1 - ((predicted - truth.to_numpy()) ** 2).sum() / ((shares - truth.to_numpy()) ** 2).sum()
+
+
+def regression_on_the_truth(adata, root, fates):
+    """About the most that the principal components allow: it sees other root cells' true probabilities."""
+    cells = np.flatnonzero(adata.obs["clusters"] == "Root")
+    x = adata.obsm["X_pca"]
+    predicted = adata.obsm["true_probability"].to_numpy().copy()
+    model = KernelRidge(kernel="rbf", alpha=0.5, gamma=0.3 / x.var(axis=0).sum())
+    predicted[cells] = cross_val_predict(model, x[cells], predicted[cells], cv=5).clip(0, 1)
+    return predicted
+
+
+def simulation_skills(adata, compared):
+    fates = list(adata.obsm["true_probability"])
+    return [skill(adata, methods.run(method, adata, ["Root"], fates)) for method in compared.values()]
+
+
+def two_digits(values):
+    return [f"{value:.2f}" for value in values]
+
+
+def simulations(title, names):
+    compared = WITH_VELOCITY | {"Regression on the truth": regression_on_the_truth}
+    header(title, *compared)
+    skills = []
+    for name in names:
+        skills.append(simulation_skills(known_fates.simulation(name), compared))
+        row(name, *two_digits(skills[-1]))
+    row("**Mean**", *two_digits(np.mean(skills, axis=0)))
+
+
+def damaged():
+    compared = {name: method for name, method in WITH_VELOCITY.items() if name not in methods.BLIND_TO_VELOCITY}
+    header("Mean skill, held-out simulations", *compared)
+    inputs = {
+        "As simulated": known_fates.simulation,
+        "One lineage's velocity reversed": known_fates.reversed_lineage,
+        "3% of labels wrong": known_fates.wrong_labels,
+    }
+    for title, make in inputs.items():
+        skills = np.mean([simulation_skills(make(name), compared) for name in known_fates.HELD_OUT], axis=0)
+        row(title, *(f"{value:.3f}" for value in skills))
+
+
+def relabelled(adata, time, root, fates):
+    """The earliest third of each fate becomes root. Gives those cells' true fate, and -1 for the rest."""
+    labels = adata.obs["clusters"]
+    early = (pd.Series(np.asarray(time), labels.index).groupby(labels).rank(pct=True) <= 1 / 3) & labels.isin(fates)
+    truth = np.where(early, pd.Index(fates).get_indexer(labels), -1)
+    adata.obs["clusters"] = labels.mask(early, root[0])
+    return truth
+
+
+def placed(predicted, truth):
+    """For each fate, the share of its cells that lean most to it."""
+    right = (np.nan_to_num(predicted).argmax(axis=1) == truth) & ~np.isnan(predicted[:, 0])
+    return np.array([right[truth == fate].mean() for fate in range(predicted.shape[1])])
+
+
+def root_means(adata, compared, root, fates):
+    cells = adata.obs["clusters"].isin(root).to_numpy()
+    return [
+        " ".join(f"{x:.2g}" for x in np.nanmean(methods.run(method, adata, root, fates)[cells], axis=0))
+        for method in compared.values()
+    ]
+
+
+def observed(adata, fates):
+    shares = adata.obs["clusters"].value_counts()[fates]
+    return " ".join(f"{x:.2g}" for x in shares / shares.sum())
+
+
+def pancreas():
+    header("Pancreas", *WITH_VELOCITY)
+    time = known_fates.pancreas("dynamical").obs["dpt_pseudotime"]
+    for model in ("dynamical", "deterministic"):
+        adata = known_fates.pancreas(model)
+        truth = relabelled(adata, time, **PANCREAS)
+        worst = [placed(methods.run(method, adata, **PANCREAS), truth).min() for method in WITH_VELOCITY.values()]
+        row(f"Worst fate placed rightly, {model} model", *(f"{share:.0%}" for share in worst))
+    adata = known_fates.pancreas("dynamical")
+    row(f"Root CFA; observed {observed(adata, PANCREAS['fates'])}", *root_means(adata, WITH_VELOCITY, **PANCREAS))
+    del adata.obs["dpt_pseudotime"], adata.obs["velocity_pseudotime"]
+    row("The same, `latent_time` the only ordering", *root_means(adata, {"": methods.default}, **PANCREAS))
+    row("The same, deterministic model", *root_means(known_fates.pancreas("deterministic"), WITH_VELOCITY, **PANCREAS))
+
+
+def arabidopsis():
+    adata = known_fates.arabidopsis()
+    fates = [name for name in adata.obs["clusters"].cat.categories if name != "Root"]
+    truth = np.where(adata.obs["clusters"] == "Root", pd.Index(fates).get_indexer(adata.obs["lineage"]), -1)
+    header("Arabidopsis meristem", *WITHOUT_VELOCITY)
+    for title, ordering in (("`consensus_time`", "consensus_time"), ("No ordering given", None)):
+        compared = WITHOUT_VELOCITY.values() if ordering else [methods.ordering_model]
+        results = [methods.run(method, adata, ["Root"], fates, ordering=ordering) for method in compared]
+        row(title, *(f"{np.mean((result.argmax(axis=1) == truth)[truth >= 0]):.3f}" for result in results))
+
+
+def larry():
+    """Peers are left out: on 130,887 cells in two dimensions their solvers take too long."""
+    adata = known_fates.larry()
+    obs = adata.obs
+    fates = [name for name in obs["clusters"].cat.categories if name != "Root"]
+    compared = methods.available(velocity=False, peers=False)
+    results = [
+        pd.DataFrame(methods.run(m, adata, ["Root"], fates, ordering="day"), obs.index, fates)
+        for m in compared.values()
+    ]
+    header("LARRY", *compared)
+    test = obs[obs["neutrophil_test"]]
+    share = test["n_neutrophil"] / (test["n_neutrophil"] + test["n_monocyte"])
+    leans = [result["Neutrophil"] / (result["Neutrophil"] + result["Monocyte"]) for result in results]
+    row("`neutrophil_test`, r", *(f"{lean.corr(share):.3f}" for lean in leans))
+    truth = obs["dominant_clonal_fate"][obs["dominant_test"]].astype(str)
+    right = [result.loc[truth.index].fillna(0).idxmax(axis=1) == truth for result in results]
+    row("`dominant_test`, share right", *(f"{each.mean():.3f}" for each in right))
+
+
+def others():
+    adata = known_fates.paul()
+    root = ["Multipotent progenitors", "GMP"]
+    fates = ["Erythrocyte", "Megakaryocytes", "Basophils", "Monocytes", "Neutrophils"]
+    adata.uns["iroot"] = methods.start_cell(adata, root[:1], fates)
+    sc.tl.diffmap(adata)
+    sc.tl.dpt(adata)
+    header("Paul 2015", *WITHOUT_VELOCITY)
+    row(f"Root CFA; observed {observed(adata, fates)}", *root_means(adata, WITHOUT_VELOCITY, root, fates))
+    truth = relabelled(adata, adata.obs["dpt_pseudotime"], root, fates)
+    results = [placed(methods.run(method, adata, root, fates), truth) for method in WITHOUT_VELOCITY.values()]
+    row("Earliest third placed rightly: mean, worst fate", *(f"{r.mean():.0%}, {r.min():.0%}" for r in results))
+
+    header("SERGIO, 8 runs", *WITH_VELOCITY)
+    errors = []
+    for run in range(8):
+        adata = known_fates.sergio(f"r{run}")
+        cells = adata.obs["clusters"].isin(["T1", "T2"]).to_numpy()
+        results = [methods.run(method, adata, ["T1", "T2"], ["T3", "T4", "T5"]) for method in WITH_VELOCITY.values()]
+        errors.append([np.abs(np.nanmean(result[cells], axis=0) - 1 / 3).mean() for result in results])
+    row("Mean distance of root CFA from a third", *two_digits(np.nanmean(errors, axis=0)))
+
+    adata = known_fates.read("stroma_ready_graph")
+    with common.quiet():
+        sccs.tl.future_fate(adata, "Stem", ["OS", "RE", "CH"], vkey="velo")
+    used = sccs.get.validation(adata).query("used")
+    print("\nStroma:", used[["fate", "root_cfa", "placed"]].round(2).to_numpy().tolist())
+
+
+PARTS = {
+    "tuning": lambda: simulations("Skill, simulations used in development", known_fates.TUNING),
+    "held-out": lambda: simulations("Skill, held-out simulations", known_fates.HELD_OUT),
+    "damaged": damaged,
+    "pancreas": pancreas,
+    "arabidopsis": arabidopsis,
+    "larry": larry,
+    "others": others,
+}
+
+if __name__ == "__main__":
+    common.describe_machine()
+    for part in [word for word in sys.argv[1:] if word != "--no-peers"] or PARTS:
+        PARTS[part]()

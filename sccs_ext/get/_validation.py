@@ -1,0 +1,61 @@
+"""The held-out check behind the choice of a model."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+from sccs_ext._data.results.fit import Fit
+from sccs_ext._data.results.metrics import FUTURE
+from sccs_ext._data.results.store import plain
+from sccs_ext._exceptions import Missing
+
+if TYPE_CHECKING:
+    from anndata import AnnData
+
+_VERDICT_CODES = ("model", "velocity_effect", "fate_untrusted", "fate_unchecked")
+
+
+def validation(adata: AnnData, *, key: str = "sccs") -> pd.DataFrame:
+    """Get how well each candidate model put back the hidden earliest third of each fate, and which was used.
+
+    A good score shows that a model follows the branches where they have just parted. It cannot show that expression
+    holds any sign of fate further upstream.
+
+    Parameters
+    ----------
+    adata
+        Data with a fit by :func:`~sccs_ext.tl.future_fate`, under any model but ``"original"``.
+    key
+        The fit's ``key_added``.
+
+    Returns
+    -------
+    pandas.DataFrame
+        One row for each ``model`` and ``fate``, the one ``used`` first. ``attrs["verdict"]`` says the outcome in words.
+
+        ``placed``, ``brier``, ``n_hidden``, ``trusted``
+            The share of the fate's hidden cells that lean most to it; their Brier score, from 0 (right) to 1; their
+            number; and whether at least two thirds were placed.
+        ``error``, ``credible``
+            The mean Brier score over the fates, and whether it is close enough to that of the model used.
+        ``root_cfa``, ``observed_share``
+            The root's mean CFA, and the fate's share of the fates' cells. They should be roughly alike. Candidates
+            that were not used keep their hidden cells out of the anchors here.
+        ``graph``, ``guide``, ``velocity_weight``, ``late_by``
+            What the model is made of. ``late_by`` is the ordering whose late cells are its anchors, if they are.
+        ``velocity_effect``
+            Whether the velocity ``helped``, ``hurt``, was ``neutral`` or was ``untested``. It is the same in all rows.
+    """
+    record = Fit(adata, key, mode=FUTURE).record
+    if "validation" not in record:
+        raise Missing(
+            "fit_missing",
+            f"The fit {key!r} used `model='original'`, which runs no held-out check. Fit with the default "
+            "`model='auto'`, whose validation shows the original among the candidates.",
+        )
+    table = plain(record["validation"])
+    diagnostics = record["diagnostics"]
+    table.attrs["verdict"] = list(diagnostics["message"][diagnostics["code"].isin(_VERDICT_CODES)])
+    return table
