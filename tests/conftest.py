@@ -33,7 +33,9 @@ def simulate(**options):
 
 
 pancreas = copied("pancreas", read_pancreas)
-pancreas_fit = copied("pancreas_fit", lambda: sccs.tl.future_fate(read_pancreas(), **PANCREAS, copy=True))
+pancreas_fit = copied(
+    "pancreas_fit", lambda: sccs.tl.future_fate(read_pancreas(), **PANCREAS, model="original", copy=True)
+)
 sim = copied("sim", simulate)
 study = copied("study", whole_study)
 fit = copied("fit", lambda: sccs.tl.future_fate(simulate(), **SIMULATED, copy=True))

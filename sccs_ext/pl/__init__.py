@@ -3,6 +3,7 @@
 from ._conditions import condition_stars, condition_trends, effects, posthoc, replicates
 from ._display import branch_velocity, rose, velocity_grid
 from ._genes import enrichment, genes, markers
+from ._models import validation
 from ._observed import calibration, rates
 from ._population import composition, heatmap, reach_specificity, simplex
 from ._sensitivity import sensitivity
@@ -37,6 +38,7 @@ __all__ = [
     "state_assignment",
     "trends",
     "uncertainty",
+    "validation",
     "velocity_grid",
     "veloviz",
     "veloviz_sweep",

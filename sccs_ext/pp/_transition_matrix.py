@@ -73,7 +73,7 @@ def transition_matrix(
     (500, 500)
     """
     scale = check_number("scale", scale, low=0, high=500, open=True)
-    store.check_name(key_added)
+    store.check_prepared(adata, tool="transition_matrix", slot="obsp", key=key_added)
     start = log.info("computing the transition matrix")
     findings = Findings()
     labels = next((categories(adata.obs[name]).codes for name in _USUAL_LABELS if name in adata.obs), None)
@@ -82,14 +82,15 @@ def transition_matrix(
     check_size(adata.n_obs, 2 * graph.n_edges, 1)
     matrix = transition.transition_matrix(graph, scale=scale, self_transitions=bool(self_transitions))
     findings.warn()
-    adata = store.destination(adata, copy)
-    adata.obsp[key_added] = matrix
-    adata.uns[f"{key_added}_params"] = {
+    params = {
         "vkey": vkey,
         "velocity_model": source.velocity_model,
         "trust_graph": source.trusted,
         "scale": scale,
         "self_transitions": bool(self_transitions),
     }
+    result = store.write_prepared(
+        adata, tool="transition_matrix", slot="obsp", key=key_added, value=matrix, params=params, copy=copy
+    )
     log.finished(start, f"obsp[{key_added!r}]")
-    return adata if copy else None
+    return result

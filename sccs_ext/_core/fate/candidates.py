@@ -50,7 +50,7 @@ class Candidate:
         """A short description."""
         if self.graph == "transition":
             return "original" if self.late_by else "original weights, core anchors"
-        parts = [" + ".join(self.guide) or "no ordering"]
+        parts = [f"{len(self.guide)} orderings" if len(self.guide) > 1 else next(iter(self.guide), "no ordering")]
         parts += [f"velocity {self.velocity_weight:g}"] * bool(self.velocity_weight)
         parts += ["plain neighbours"] * (self.graph == "neighbours")
         return ", ".join(parts)

@@ -79,14 +79,15 @@ def _credible(check: Check, best: float) -> bool:
 
 
 def _fails(check: Check, best: float) -> bool:
-    return check.error > 2 * best + 0.02
+    """Far worse than the best; or not credible beside it, and wrong about some fate."""
+    return check.error > 2 * best + 0.02 or not (_credible(check, best) or check.trusted.all())
 
 
 def choose_anchors_only(held_out: HeldOut, constraints: Constraints) -> Choice:
     """For a transition matrix, whose weights stay as they are."""
     original = _original(constraints)
     options = [original] if constraints.late else [Candidate(graph="transition"), original]
-    used = _first_that_works([held_out.check(option) for option in options])
+    used = _first_unless_it_fails([held_out.check(option) for option in options])
     return Choice(used=used, ordering=original.late_by, checks=list(held_out.checks.values()))
 
 
@@ -118,7 +119,7 @@ def choose_model(held_out: HeldOut, constraints: Constraints) -> Choice:
         held_out.check(_original(constraints))  # always shown, but no option once the user has described a model
         if (constraints.guide, constraints.velocity_weight, constraints.denoise) == (None, None, None):
             others.append(_original(constraints))
-    used = _first_that_works([usual, *map(held_out.check, others)])
+    used = _first_unless_it_fails([usual, *map(held_out.check, others)])
     return Choice(used=used, ordering=ordering, checks=list(held_out.checks.values()))
 
 
@@ -126,9 +127,9 @@ def _original(constraints: Constraints) -> Candidate:
     return Candidate(graph="transition", late_by=next(iter(constraints.columns), DIFFUSION))
 
 
-def _first_that_works(checks: list[Check]) -> Check:
-    best = min(check.error for check in checks)
-    return next(check for check in checks if not _fails(check, best))
+def _first_unless_it_fails(checks: list[Check]) -> Check:
+    best = min(checks, key=lambda check: check.error)
+    return best if _fails(checks[0], best.error) else checks[0]
 
 
 def _good_orderings(singles: dict[str, Check], constraints: Constraints) -> tuple[str, ...]:
@@ -138,7 +139,7 @@ def _good_orderings(singles: dict[str, Check], constraints: Constraints) -> tupl
     level within a fate, so it cannot lead a walk on to late anchors.
     """
     best = min(check.error for check in singles.values())
-    good = tuple(name for name, check in singles.items() if not _clearly_better(best, check.error))
+    good = tuple(name for name, check in singles.items() if check.error <= 1.1 * best + 0.001)
     return good if constraints.named or constraints.late else (*good, PROXIMITY)
 
 
@@ -157,8 +158,4 @@ def _ordering_to_show(held_out: HeldOut, constraints: Constraints, singles: dict
         agrees = all(map(np.ptp, ranks)) and np.corrcoef(*ranks)[0, 1] >= _MIN_CORRELATION
         return bool(agrees and singles[name].trusted.all())
 
-    kept = [name for name in constraints.columns if acceptable(name)]
-    first_good = (
-        name for name in kept if not any(_clearly_better(singles[o].error, singles[name].error) for o in kept)
-    )
-    return next(first_good, DIFFUSION)
+    return min(filter(acceptable, constraints.columns), key=lambda name: singles[name].error, default=DIFFUSION)

@@ -61,8 +61,11 @@ def report(setup: Setup, findings: Findings, root_cfa: np.ndarray | None = None)
         return
     used = choice.used
     placed = ", ".join(f"{fate} {share:.0%}" for fate, share in _tested(setup, used.placed))
+    guides = f" ({', '.join(used.candidate.guide)})" if len(used.candidate.guide) > 1 else ""
     result = f" Of each fate's hidden early cells it put back: {placed}." if placed else ""
-    findings.add("model", "ok", f"Of {len(choice.checks)} candidates, the model is '{used.candidate.name}'.{result}")
+    findings.add(
+        "model", "ok", f"Of {len(choice.checks)} candidates, the model is '{used.candidate.name}'{guides}.{result}"
+    )
     effect = choice.velocity_effect
     findings.add("velocity_effect", "info" if effect == "hurt" else "ok", _VELOCITY[effect])
     for code, fate in enumerate(setup.furcation.fates):
