@@ -5,8 +5,9 @@ from ._display import branch_velocity, rose, velocity_grid
 from ._fit import anchors, cells, findings, provenance, summary
 from ._genes import enrichment, genes, markers
 from ._observed import calibration, incidence, rates, reliability
-from ._population import composition, ordering, simplex, trends
+from ._population import composition, ordering, simplex
 from ._sensitivity import conclusions, sensitivity
+from ._trends import trends
 from ._uncertainty import ambiguity, state_assignment, uncertainty
 from ._validation import validation
 from ._veloviz import veloviz, veloviz_sweep
