@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import inspect
 import math
+import re
 import textwrap
 from collections.abc import Callable, Mapping, Sequence
+from contextvars import ContextVar
 from functools import wraps
-from typing import Any, ParamSpec
+from typing import Any
 
 import matplotlib as mpl
 import matplotlib.pyplot as plt
@@ -18,13 +20,15 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.text import Text
 
-P = ParamSpec("P")
 Where = Axes | Sequence[Axes] | np.ndarray | None
 Drawn = Axes | list[Axes] | Figure | None
 
 INK = "#262626"
 MUTED = "#666666"
+WARNING = "#b3261e"
 MAX_PANELS = 64
+_CAPTIONS = ContextVar("captions", default=True)
+_AFTER_PARAMETERS = re.compile(r"^(?=(?:See Also|Notes|References|Examples)\n---)", re.MULTILINE)
 _STYLE: Any = {
     "text.parse_math": False,
     "text.usetex": False,
@@ -58,6 +62,8 @@ show
     Show the figure. By default it is shown if no `ax` is given and ``scanpy.settings.autoshow`` is on.
 return_fig
     Return the figure, without showing it.
+caption
+    Write the note under the figure, if it has one. Turn it off for a paper, whose own legend says the same.
 
 Returns
 -------
@@ -65,18 +71,19 @@ matplotlib.figure.Figure, matplotlib.axes.Axes, list of Axes or None
     The figure if `return_fig`; else the axes, unless the figure was shown."""
 
 
-def plot(draw: Callable[P, Any]) -> Callable[P, Drawn]:
+def plot(draw: Callable[..., Any]) -> Callable[..., Drawn]:
     """Make a public plot of a function that draws and returns its axes.
 
-    This applies the style, keeps labels as plain text, acts on `show` and `return_fig`, and documents those.
+    This applies the style, keeps labels as plain text, acts on `show`, `return_fig` and `caption`, and documents those.
     """
 
     @wraps(draw)
-    def wrapper(*args: P.args, **kwargs: P.kwargs) -> Drawn:
+    def wrapper(*args: Any, caption: bool = True, **kwargs: Any) -> Drawn:
         from scanpy import settings
 
         before = set(plt.get_fignums())
         own_figure = kwargs.get("ax") is None
+        token = _CAPTIONS.set(caption)
         try:
             with mpl.rc_context(_STYLE):
                 axes = draw(*args, **kwargs)
@@ -89,6 +96,8 @@ def plot(draw: Callable[P, Any]) -> Callable[P, Drawn]:
             for number in set(plt.get_fignums()) - before:
                 plt.close(number)
             raise
+        finally:
+            _CAPTIONS.reset(token)
         show = kwargs.get("show")
         if kwargs.get("return_fig"):
             return figure
@@ -97,8 +106,14 @@ def plot(draw: Callable[P, Any]) -> Callable[P, Drawn]:
             return None
         return axes[0] if len(axes) == 1 else axes
 
-    common = _KEYS_DOC if "result" in inspect.signature(draw).parameters else _KEY_DOC
-    wrapper.__doc__ = "\n".join([inspect.cleandoc(draw.__doc__ or ""), common, _COMMON_DOC])
+    signature = inspect.signature(draw)
+    option = inspect.Parameter("caption", inspect.Parameter.KEYWORD_ONLY, default=True, annotation="bool")
+    wrapper.__signature__ = signature.replace(  # type: ignore[attr-defined]
+        parameters=[*signature.parameters.values(), option], return_annotation="Drawn"
+    )
+    keys = _KEYS_DOC if "result" in signature.parameters else _KEY_DOC
+    head, *sections = _AFTER_PARAMETERS.split(inspect.cleandoc(draw.__doc__ or ""))
+    wrapper.__doc__ = "\n".join([head.rstrip(), keys, _COMMON_DOC, "", "".join(sections)])
     return wrapper
 
 
@@ -135,6 +150,8 @@ def legend(ax: Axes, colors: Mapping[str, str], extra: Sequence[Any] = (), **opt
 
 def caption(axes: Sequence[Axes], ax: Where, text: str) -> None:
     """A note under the figure, or under the first panel if the figure is the user's."""
+    if not _CAPTIONS.get():
+        return
     figure = axes[0].figure
     inches = (figure.bbox if ax is None else axes[0].bbox).width / figure.dpi
     text = "\n".join(textwrap.fill(line, max(int(inches * 17), 30)) for line in text.splitlines())
