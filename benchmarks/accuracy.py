@@ -65,7 +65,7 @@ def simulations(title, names):
 
 
 def damaged():
-    compared = {name: method for name, method in WITH_VELOCITY.items() if name not in methods.BLIND_TO_VELOCITY}
+    compared = {name: method for name, method in WITH_VELOCITY.items() if name not in methods.LEFT_OUT_OF_DAMAGED}
     header("Mean skill, held-out simulations", *compared)
     inputs = {
         "As simulated": known_fates.simulation,

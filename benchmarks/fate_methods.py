@@ -15,7 +15,7 @@ from sklearn.linear_model import LogisticRegression
 
 import sccs_ext as sccs
 
-BLIND_TO_VELOCITY = ("CellRank, pseudotime", "Palantir", "Classifier", "Distance")
+LEFT_OUT_OF_DAMAGED = ("The same, 30 terminal cells", "CellRank, pseudotime", "Palantir", "Classifier", "Distance")
 
 
 def _fit(adata, root, fates, **options):
@@ -52,16 +52,16 @@ def terminal_cells(adata, fates):
     return adata.obs["clusters"].cat.set_categories(fates)
 
 
-def _cellrank(kernel, adata, fates):
+def _cellrank(kernel, terminal, fates):
     import cellrank as cr
 
     model = cr.estimators.GPCCA(kernel)
-    model.set_terminal_states(terminal_cells(adata, fates))
+    model.set_terminal_states(terminal)
     model.compute_fate_probabilities(tol=1e-8, use_petsc=False, n_jobs=1, show_progress_bar=False)
     return np.asarray(model.fate_probabilities[fates].X)
 
 
-def cellrank_velocity(adata, root, fates, ordering=None):
+def cellrank_velocity(adata, root, fates, ordering=None, terminal=None):
     """The mixture of CellRank's tutorial: 80% velocity, 20% connectivity."""
     import cellrank as cr
 
@@ -71,7 +71,16 @@ def cellrank_velocity(adata, root, fates, ordering=None):
         adata.layers["Ms"] = (near @ adata.X.expm1()).toarray() / near.getnnz(axis=1)[:, None]
     velocity = cr.kernels.VelocityKernel(adata).compute_transition_matrix(show_progress_bar=False)
     connectivity = cr.kernels.ConnectivityKernel(adata).compute_transition_matrix()
-    return _cellrank(0.8 * velocity + 0.2 * connectivity, adata, fates)
+    return _cellrank(
+        0.8 * velocity + 0.2 * connectivity, terminal_cells(adata, fates) if terminal is None else terminal, fates
+    )
+
+
+def cellrank_few_cells(adata, root, fates, ordering=None):
+    """The same with 30 terminal cells for each fate, as CellRank's own estimator would pick."""
+    labels = terminal_cells(adata, fates)
+    place = adata.obs[pseudotime(adata, root, fates, ordering)].groupby(labels).rank(ascending=False)
+    return cellrank_velocity(adata, root, fates, terminal=labels.where(place <= 30))
 
 
 def cellrank_pseudotime(adata, root, fates, ordering=None):
@@ -79,7 +88,7 @@ def cellrank_pseudotime(adata, root, fates, ordering=None):
 
     cr.settings.verbosity = 0
     kernel = cr.kernels.PseudotimeKernel(adata, time_key=pseudotime(adata, root, fates, ordering))
-    return _cellrank(kernel.compute_transition_matrix(show_progress_bar=False), adata, fates)
+    return _cellrank(kernel.compute_transition_matrix(show_progress_bar=False), terminal_cells(adata, fates), fates)
 
 
 def palantir_fates(adata, root, fates, ordering=None):
@@ -117,7 +126,11 @@ def distance(adata, root, fates, ordering=None):
 def available(*, velocity, peers):
     methods = {"Default": default, "Original": original} if velocity else {'`model="ordering"`': ordering_model}
     if peers and common.HAS_CELLRANK:
-        methods |= {"CellRank, velocity": cellrank_velocity} if velocity else {}
+        methods |= (
+            {"CellRank, velocity": cellrank_velocity, "The same, 30 terminal cells": cellrank_few_cells}
+            if velocity
+            else {}
+        )
         methods["CellRank, pseudotime"] = cellrank_pseudotime
     if peers and find_spec("palantir"):
         methods["Palantir"] = palantir_fates
@@ -130,7 +143,7 @@ def run(method, adata, root, fates, **options):
         with common.quiet():
             return method(adata.copy(), root, fates, **options)
     except Exception as error:
-        if method not in (cellrank_velocity, cellrank_pseudotime, palantir_fates):
+        if method not in (cellrank_velocity, cellrank_few_cells, cellrank_pseudotime, palantir_fates):
             raise
         print(f"{method.__name__} failed: {error}", file=sys.stderr)
         return np.full((adata.n_obs, len(fates)), np.nan)

@@ -78,7 +78,7 @@ def with_velocity(adata):
 
 
 def with_graph(adata):
-    scv.tl.velocity_graph(adata, show_progress_bar=False)
+    sccs.pp.velocity_graph(adata)
     adata.obs = adata.obs.drop(columns=["velocity_pseudotime", "root_cells", "end_points"], errors="ignore")
     scv.tl.velocity_pseudotime(adata)
     return adata

@@ -1,7 +1,7 @@
 import anndata as ad
 import matplotlib
 import pytest
-from helpers import PANCREAS, SIMULATED, shared, whole_study
+from helpers import ORIGINAL, PANCREAS, SIMULATED, shared, whole_study
 from hypothesis import settings
 
 import sccs_ext as sccs
@@ -37,6 +37,7 @@ pancreas_fit = copied(
     "pancreas_fit", lambda: sccs.tl.future_fate(read_pancreas(), **PANCREAS, model="original", copy=True)
 )
 sim = copied("sim", simulate)
+original_fit = copied("original_fit", lambda: sccs.tl.future_fate(simulate(), **ORIGINAL, copy=True))
 study = copied("study", whole_study)
 fit = copied("fit", lambda: sccs.tl.future_fate(simulate(), **SIMULATED, copy=True))
 

@@ -11,6 +11,7 @@ from scipy import sparse
 
 PANCREAS = {"root": ["Ngn3 high EP", "Pre-endocrine"], "fates": ["Alpha", "Beta", "Delta", "Epsilon"]}
 SIMULATED = {"root": "Root", "fates": ["A", "B", "C"]}
+ORIGINAL = SIMULATED | {"model": "original"}
 AWKWARD = ["<b>x", "=1+1", "$a_$ é/1"]
 
 

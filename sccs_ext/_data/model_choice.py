@@ -40,7 +40,7 @@ def choose(
     for name in guide or ():
         if name not in (*known, DIFFUSION, PROXIMITY):
             known[name] = evaluate(adata, name, furcation, rule)
-    neighbours = read_neighbours(adata, source.graph, denoise=request.denoise is not False)
+    neighbours = read_neighbours(adata, source.graph)
     if request.denoise and "denoised" not in neighbours:
         raise Refusal("embedding_invalid", "`denoise=True` needs the space of the neighbours. Run `sc.pp.pca(adata)`.")
     with_velocity = request.model != "ordering"

@@ -111,7 +111,7 @@ def future_fate(
     velocity_weight
         A step whose cosine with the velocity is :math:`c` weighs :math:`e^{wc}` times more. By default 0, 2 or 4.
     denoise
-        Whether to choose each cell's neighbours again, by the principal components that are not noise.
+        Whether to walk on neighbours that are chosen again, by the principal components that are not noise.
     effective_horizon
         The mean number of steps :math:`h` before a walk stops. It counts graph steps, not time. By default long
         enough for most walks from the root to arrive; 64 for the original model.

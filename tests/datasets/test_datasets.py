@@ -24,10 +24,12 @@ def test_furcation_is_seeded_and_shaped_like_scvelos_graph():
     ("course", "backward"),
     [("forward", (0, 0.1)), ("retrograde", (0.65, 1)), ("turning", (0.2, 0.6)), ("looping", (0.2, 0.6))],
 )
-def test_cfa_keeps_the_identity_while_sof_shows_the_direction(course, backward):
+@pytest.mark.parametrize("model", ["auto", "original"])
+def test_cfa_keeps_the_identity_while_sof_shows_the_direction(course, backward, model):
     adata = sccs.datasets.furcation(3000, courses={"B": course}, n_vars=0)
-    sccs.tl.future_fate(adata, **SIMULATED)
-    cells = sccs.get.cells(adata).query("segment == 'B' and anchor != 'B'")
+    sccs.tl.future_fate(adata, **SIMULATED, model=model)
+    cells = sccs.get.cells(adata).query("segment == 'B'")
+    cells = cells[cells["ordering"] < cells["ordering"].quantile(0.9)]
     assert cells["cfa_B"].notna().all() and cells["cfa_B"].mean() > 0.85
     assert (cells["sof"].mean() < 0) == (course == "retrograde")
     assert backward[0] <= (cells["sof"] < 0).mean() <= backward[1]
@@ -70,3 +72,16 @@ def test_pancreas(monkeypatch, tmp_path):
     monkeypatch.delenv("SCCS_PANCREAS")
     monkeypatch.setattr("scvelo.datasets.pancreas", lambda: "from scVelo")
     assert sccs.datasets.pancreas() == "from scVelo"
+
+
+def test_lineages_take_their_fates_as_often_as_their_true_probabilities_say():
+    adata = sccs.datasets.lineages(2500, shares=(3, 1), n_vars=40, n_paths=20)
+    labels = adata.obs["clusters"]
+    truth = adata.obsm["true_probability"]
+    assert truth["A"].mean() == pytest.approx(0.75, abs=0.04)
+    assert (labels == "A").sum() / (labels != "Root").sum() == pytest.approx(0.75, abs=0.06)
+    assert (truth["A"][labels == "A"] == 1).all()
+    assert truth["A"][labels == "Root"].between(0.1, 0.9).mean() > 0.3
+    late = adata[:, (adata.var["kind"] == "late") & (adata.var["fate"] == "B")].X.toarray().mean(axis=1)
+    assert late[labels == "B"].mean() > 1.5 * late[labels == "A"].mean()
+    assert (adata.layers["spliced"] + adata.layers["unspliced"]).sum() / adata.n_obs == pytest.approx(1500, rel=0.1)

@@ -8,7 +8,7 @@ def test_pancreas_passes_and_nothing_is_written(pancreas):
     before = snapshot(pancreas)
     report = sccs.pp.preflight(pancreas, **PANCREAS)
     assert report.ok and list(report.table) == ["code", "level", "message"]
-    assert {"graph", "labels", "ordering", "root_flux", "coverage", "anchors_unequal", "reach"} <= set(
+    assert {"graph", "labels", "ordering", "root_flux", "coverage", "anchors", "reach", "model"} <= set(
         report.table["code"]
     )
     assert repr(report).startswith("Preflight passed: 0 errors")

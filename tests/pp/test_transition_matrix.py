@@ -2,7 +2,7 @@ import anndata as ad
 import numpy as np
 import pytest
 import scvelo as scv
-from helpers import SIMULATED, refuses, shared, shuffled
+from helpers import ORIGINAL, refuses, shared, shuffled
 from scipy import sparse
 
 import sccs_ext as sccs
@@ -28,16 +28,16 @@ def test_old_files(name):
     assert abs(ours - scv.utils.get_transition_matrix(adata)).max() < 1e-6
 
 
-def test_follows_the_cells(fit):
-    expected = sccs.get.cells(fit)
-    sccs.pp.transition_matrix(fit)
-    moved = shuffled(fit)
-    sccs.tl.future_fate(moved, **SIMULATED, transition="sccs_transition")
+def test_follows_the_cells(original_fit):
+    expected = sccs.get.cells(original_fit)
+    sccs.pp.transition_matrix(original_fit)
+    moved = shuffled(original_fit)
+    sccs.tl.future_fate(moved, **ORIGINAL, transition="sccs_transition")
     assert sccs.get.cells(moved).loc[expected.index, "cfa_A"].to_numpy() == pytest.approx(expected["cfa_A"], abs=1e-9)
     assert sccs.get.provenance(moved)["velocity_model"] == "simulated"
 
     fewer = moved[:800].copy()
-    sccs.tl.future_fate(fewer, **SIMULATED, transition="sccs_transition")
+    sccs.tl.future_fate(fewer, **ORIGINAL, transition="sccs_transition")
     assert sccs.get.provenance(fewer)["graph"]["rows_normalised"] > 700
     assert "rows_normalised" in set(sccs.get.findings(fewer)["code"])
 

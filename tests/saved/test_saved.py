@@ -56,7 +56,7 @@ def test_opens_whole(version, tmp_path):
 
 
 def test_format_1_takes_new_results_beside_its_own(first, tmp_path):
-    sccs.tl.sensitivity(first, horizons=[16, 64], anchor_quantiles=[0.8, 0.9], key_added="grid")
+    sccs.tl.sensitivity(first, horizons=[16, 64], anchor_quantiles=[0.8, 0.9], models=False, key_added="grid")
     sccs.tl.fate_genes(first, key_added="genes")
     sccs.tl.fate_markers(first, key_added="markers")
     sccs.tl.enrichment(first, {"set": first.var_names[:8]}, key_added="sets")

@@ -3,7 +3,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import scanpy as sc
-from helpers import PANCREAS, SIMULATED, dense_solve, refuses, reloaded, shared, snapshot
+from helpers import ORIGINAL, PANCREAS, SIMULATED, dense_solve, refuses, reloaded, shared, snapshot
 from scipy.stats import rankdata
 
 import sccs_ext as sccs
@@ -28,7 +28,7 @@ def test_pancreas_matches_the_reference(pancreas_fit):
 
 def test_says_when_a_fate_leans_elsewhere(pancreas):
     with pytest.warns(sccs.FindingWarning) as caught:
-        sccs.tl.future_fate(pancreas, **PANCREAS)
+        sccs.tl.future_fate(pancreas, **PANCREAS, model="original")
     assert any("90% of the cells of 'Alpha' lean to another fate, mostly 'Beta'" in str(w.message) for w in caught)
     assert {w.filename for w in caught if w.category is sccs.FindingWarning} == {__file__}
 
@@ -40,7 +40,7 @@ def test_against_the_dense_definition(sim, scale):
     time = sim.obs["latent_time"].to_numpy() * 7
     side = (sim.obs["clusters"] == "C") & (time > 6)
     options = {"ordering": time, "ordering_scale": scale, "effective_horizon": 9, "competing": {"side": side}}
-    sccs.tl.future_fate(sim, "Root", ["A", "B"], **options)
+    sccs.tl.future_fate(sim, "Root", ["A", "B"], model="original", **options)
     cells = sccs.get.cells(sim)
     outcome = cells["anchor"].cat.codes.to_numpy()
     expected = dense_solve(matrix, outcome, 9)
@@ -69,19 +69,19 @@ def test_own_anchors_by_mask_name_or_label(sim):
         pd.testing.assert_frame_equal(results[0], results[-1])
     assert (results[0]["anchor"] == "A").equals(tip)
     assert (results[0]["anchor"] == "B").equals(sim.obs["clusters"] == "B")
-    assert list(sccs.get.anchors(sim)["chosen_by"]) == ["user", "user", "ordering"]
+    assert list(sccs.get.anchors(sim)["chosen_by"]) == ["user", "user", "label"]
 
 
-def test_kernel(fit):
+def test_kernel(original_fit):
     class Kernel:
-        adata = fit.copy()
-        transition_matrix = sccs.pp.transition_matrix(fit, copy=True).obsp["sccs_transition"]
+        adata = original_fit.copy()
+        transition_matrix = sccs.pp.transition_matrix(original_fit, copy=True).obsp["sccs_transition"]
 
-    sccs.tl.future_fate(fit, **SIMULATED, transition=Kernel(), key_added="k")
-    assert fit.obsm["k_cfa"].to_numpy() == pytest.approx(fit.obsm["sccs_cfa"].to_numpy(), abs=1e-9)
-    refuses(fit[::-1].copy(), "other cells", sccs.tl.future_fate, **SIMULATED, transition=Kernel())
+    sccs.tl.future_fate(original_fit, **ORIGINAL, transition=Kernel(), key_added="k")
+    assert original_fit.obsm["k_cfa"].to_numpy() == pytest.approx(original_fit.obsm["sccs_cfa"].to_numpy(), abs=1e-9)
+    refuses(original_fit[::-1].copy(), "other cells", sccs.tl.future_fate, **ORIGINAL, transition=Kernel())
     Kernel.transition_matrix = None
-    refuses(fit, "compute_transition_matrix", sccs.tl.future_fate, **SIMULATED, transition=Kernel())
+    refuses(original_fit, "compute_transition_matrix", sccs.tl.future_fate, **ORIGINAL, transition=Kernel())
 
 
 @pytest.mark.parametrize("form", ["h5ad", "zarr"])
@@ -123,7 +123,7 @@ def test_copy_leaves_the_original(sim):
 @pytest.mark.parametrize("name", ["dentate_2020_graph_in_uns", "dentate_2021_graph_in_obsp"])
 def test_old_files(name):
     adata = ad.read_h5ad(shared(f"data/{name}.h5ad"))
-    sccs.tl.future_fate(adata, "Neuroblast", ["Granule immature", "Granule mature"])
+    sccs.tl.future_fate(adata, "Neuroblast", ["Granule immature", "Granule mature"], model="original")
     sccs.pp.transition_matrix(adata)
     expected = dense_solve(adata.obsp["sccs_transition"], adata.obs["sccs_anchor"].cat.codes.to_numpy(), 64)
     assert adata.obsm["sccs_probability"].to_numpy() == pytest.approx(expected, abs=1e-10)

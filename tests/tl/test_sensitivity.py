@@ -1,7 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import SIMULATED, refuses, reloaded, shuffled
+from helpers import ORIGINAL, SIMULATED, refuses, reloaded, shuffled
 
 import sccs_ext as sccs
 
@@ -10,9 +10,11 @@ METRICS = ["cfa", "probability", "dfr", "ffs", "rc", "ufp", "sof", "coverage"]
 
 @pytest.mark.parametrize("options", [{}, {"anchors": {"B": "B"}}, {"fates": ["A", "B"], "competing": "C"}])
 def test_every_setting_equals_a_fresh_fit(sim, options):
-    names = SIMULATED | options
+    names = ORIGINAL | options
     sccs.tl.future_fate(sim, **names)
-    sccs.tl.sensitivity(sim, horizons=[0.5, 3, 8, 64, 5000], anchor_quantiles=[0.5, 0.9], equal_anchors=[4])
+    sccs.tl.sensitivity(
+        sim, horizons=[0.5, 3, 8, 64, 5000], anchor_quantiles=[0.5, 0.9], equal_anchors=[4], models=False
+    )
     table = sccs.get.sensitivity(sim)
     root = sim.obs["clusters"] == "Root"
     assert len(table) == 11 * len(names["fates"])
@@ -31,7 +33,7 @@ def test_every_setting_equals_a_fresh_fit(sim, options):
 
 def test_pancreas_after_a_reload(pancreas_fit, tmp_path):
     adata = reloaded(pancreas_fit, tmp_path)
-    sccs.tl.sensitivity(adata)
+    sccs.tl.sensitivity(adata, models=False)
     table = sccs.get.sensitivity(adata)
     assert len(table) == 25 * 4 and list(table.query("anchor_rule == 'equal'")["n_anchors"]) == [10] * 4
     verdicts = sccs.get.conclusions(adata).set_index("topic")
@@ -39,25 +41,28 @@ def test_pancreas_after_a_reload(pancreas_fit, tmp_path):
     assert not verdicts.loc["size", "holds"]
 
 
-def test_a_conclusion_that_flips_is_named(fit):
-    sccs.tl.sensitivity(fit, horizons=[32, 64], anchor_quantiles=[0.9], equal_anchors=False)
-    assert sccs.get.conclusions(fit)["holds"].all()
-    table = fit.uns["sccs"]["results"]["sensitivity"]["table"]
+def test_a_conclusion_that_flips_is_named(original_fit):
+    sccs.tl.sensitivity(original_fit, horizons=[32, 64], anchor_quantiles=[0.9], equal_anchors=False, models=False)
+    assert sccs.get.conclusions(original_fit)["holds"].all()
+    table = original_fit.uns["sccs"]["results"]["sensitivity"]["table"]
     table.loc[:2, "cfa"] = 0.7 - table.loc[:2, "cfa"]
-    verdicts = sccs.get.conclusions(fit).set_index("topic")
+    verdicts = sccs.get.conclusions(original_fit).set_index("topic")
     assert (
         "only 1 of 2" in verdicts.loc["leading fate", "statement"]
         and "Unsettled" in verdicts.loc["ranking", "statement"]
     )
 
 
-def test_an_array_ordering_and_a_matrix_are_remembered(fit, tmp_path):
-    matrix = sccs.pp.transition_matrix(fit, copy=True).obsp["sccs_transition"]
+def test_an_array_ordering_and_a_matrix_are_remembered(original_fit, tmp_path):
+    matrix = sccs.pp.transition_matrix(original_fit, copy=True).obsp["sccs_transition"]
     other = sccs.tl.future_fate(
-        fit, **SIMULATED, ordering=fit.obs["latent_time"].sort_values(), transition=matrix, copy=True
+        original_fit, **ORIGINAL, ordering=original_fit.obs["latent_time"].sort_values(), transition=matrix, copy=True
     )
     del other.obs["latent_time"], other.uns["velocity_graph"]
-    tables = [sccs.get.sensitivity(sccs.tl.sensitivity(data, copy=True)) for data in (fit, reloaded(other, tmp_path))]
+    tables = [
+        sccs.get.sensitivity(sccs.tl.sensitivity(data, models=False, copy=True))
+        for data in (original_fit, reloaded(other, tmp_path))
+    ]
     pd.testing.assert_frame_equal(*tables, atol=1e-5)
 
 

@@ -73,7 +73,7 @@ class Family:
     transition: Walk | None
     velocity: Graph | None
     _guided: dict[str, GuidedGraph] = field(default_factory=dict)
-    _proximity: dict[bytes, np.ndarray] = field(default_factory=dict)
+    _ranks: dict[str | bytes, np.ndarray] = field(default_factory=dict)
 
     @property
     def best_neighbours(self) -> sparse.csr_matrix:
@@ -101,10 +101,9 @@ class Family:
         count = np.zeros(len(anchor_codes))
         for name in candidate.guide:
             is_proximity = name == PROXIMITY and name not in self.orderings
-            values = self._proximity_to(anchor_codes >= 0) if is_proximity else self.ordering(name)
-            ranks = rankdata(values, nan_policy="omit")
+            ranks = self._proximity_ranks(anchor_codes >= 0) if is_proximity else self._ranks_of(name)
             weight = _PROXIMITY_WEIGHT if is_proximity else 1.0
-            total += weight * np.nan_to_num(ranks / np.nanmax(ranks))
+            total += weight * np.nan_to_num(ranks)
             count += weight * ~np.isnan(ranks)
         return total / np.where(count > 0, count, np.nan)
 
@@ -123,12 +122,24 @@ class Family:
             self._guided[name] = self._guided[name].with_velocity(self.velocity)
         return self._guided[name]
 
-    def _proximity_to(self, absorbing: np.ndarray) -> np.ndarray:
-        """The chance that an unguided walk soon reaches any anchor. It has no peak but the anchors, and so no trap."""
+    def _ranks_of(self, name: str) -> np.ndarray:
+        if name not in self._ranks:
+            self._ranks[name] = _scaled_ranks(self.ordering(name))
+        return self._ranks[name]
+
+    def _proximity_ranks(self, absorbing: np.ndarray) -> np.ndarray:
+        """By the chance that an unguided walk soon reaches any anchor, which has no peak but them, and so no trap."""
         key = np.packbits(absorbing).tobytes()
-        if key not in self._proximity:
+        if key not in self._ranks:
             unguided = self._graph(next(iter(self.neighbours))).unguided
             solution = solve(unguided, np.where(absorbing, 0, -1), 1, _PROXIMITY_HORIZON, tolerance=1e-4)
             reach = solution.probability[:, 0]
-            self._proximity[key] = np.where(reach > 10 * solution.error_bound, reach, np.nan)
-        return self._proximity[key]
+            self._ranks[key] = _scaled_ranks(np.where(reach > 10 * solution.error_bound, reach, np.nan))
+        return self._ranks[key]
+
+
+def _scaled_ranks(values: np.ndarray) -> np.ndarray:
+    defined = ~np.isnan(values)
+    ranks = np.full(len(values), np.nan)
+    ranks[defined] = rankdata(values[defined]) / np.count_nonzero(defined)
+    return ranks

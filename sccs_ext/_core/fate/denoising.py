@@ -11,10 +11,11 @@ import numpy as np
 from numba import uint64
 from scipy import sparse
 
-from sccs_ext._core.markov.neighbours import neighbour_mean, undirected
-from sccs_ext._utils.threads import kernel, row_blocks, run_blocks
+from sccs_ext._core.markov.neighbours import neighbour_mean, patches, undirected
+from sccs_ext._utils.threads import equal_blocks, kernel, run_blocks
 
 N_NEIGHBOURS = 29  # scVelo's 30, which count the cell itself
+_PATCH_CELLS = 100
 _WIDTH = 4  # distances are summed this many components at a time
 
 
@@ -36,8 +37,10 @@ def denoised_neighbours(graph: sparse.csr_matrix, embedding: np.ndarray, *, two_
     position = np.pad(position, ((0, 0), (0, -position.shape[1] % _WIDTH)))
     count = int(np.clip(np.median(np.diff(graph.indptr)), 1, N_NEIGHBOURS))
     nearest = np.repeat(np.arange(n, dtype=np.int32)[:, None], count, axis=1)  # a place left unfilled is a self-loop
-    blocks = row_blocks(graph.indptr, n // 10_000 + 2)
-    run_blocks(_search, blocks, graph.indptr, graph.indices, position, two_steps, nearest)
+    blocks = equal_blocks(n, n // 16 + 1)
+    # Cells of one patch have much the same candidates, which then stay in the cache.
+    visits = np.argsort(patches(graph, n // _PATCH_CELLS + 1), kind="stable")
+    run_blocks(_search, blocks, visits, graph.indptr, graph.indices, position, two_steps, nearest)
     chosen = sparse.csr_matrix((np.ones(nearest.size, np.float32), nearest.ravel(), np.arange(n + 1) * count), (n, n))
     return undirected(chosen)
 
@@ -46,6 +49,7 @@ def denoised_neighbours(graph: sparse.csr_matrix, embedding: np.ndarray, *, two_
 def _search(
     start: int,
     stop: int,
+    visits: np.ndarray,
     indptr: np.ndarray,
     indices: np.ndarray,
     position: np.ndarray,
@@ -55,7 +59,7 @@ def _search(
     last_seen_from = np.full(len(position), -1, np.int32)
     candidates = np.empty(len(position) + 1, np.int32)
     distances = np.empty(out.shape[1], np.float32)
-    for i in range(start, stop):
+    for i in visits[start:stop]:
         last_seen_from[i] = i
         count = _collect(i, i, indptr, indices, last_seen_from, candidates, 0)
         for place in range(count if two_steps else 0):

@@ -12,7 +12,6 @@ from dataclasses import dataclass
 import numpy as np
 from numba import uint64
 from scipy import sparse
-from scipy.stats import rankdata
 
 from sccs_ext._core.markov.graph import Graph, weight_graph
 from sccs_ext._core.markov.transition import build_walk
@@ -47,10 +46,10 @@ class GuidedGraph:
             run_blocks(_look_up, blocks, walk.order, walk.indptr, walk.indices, *stored, cosines)
         return GuidedGraph(unguided=walk, cosines=cosines)
 
-    def walk(self, ordering: np.ndarray, velocity_weight: float) -> Walk:
-        """The guided walk. Steps to and from a cell whose ordering is NaN count as level."""
+    def walk(self, guide: np.ndarray, velocity_weight: float) -> Walk:
+        """The guided walk. `guide` holds the ranks; steps to and from a cell with NaN count as level."""
         base = self.unguided
-        ranks = rankdata(ordering, nan_policy="omit")[base.order]
+        ranks = guide[base.order]
         weights = np.empty(len(base.weights))
         walk = Walk.unfilled(base.order, base.indptr, base.indices, weights, np.zeros(base.n_states))
 

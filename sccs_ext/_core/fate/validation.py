@@ -71,6 +71,7 @@ class HeldOut:
         self.segment = family.rule.segment
         self.hidden = earliest_cells(family.best_neighbours, self.segment, family.core)
         self.checks: dict[Candidate, Check] = {}
+        self._last: np.ndarray | None = None
 
     def check(self, candidate: Candidate) -> Check:
         """Score a candidate. Its root CFA is that with the hidden cells left out, unless its anchors are late ones."""
@@ -84,7 +85,9 @@ class HeldOut:
         anchors = self.family.anchors(candidate)
         remaining = np.where(self.hidden, -1, anchors)
         walk = self.family.walk(candidate, remaining)
-        solution = self._solve(walk, remaining, horizon)
+        # Candidates with the same anchors have much the same solution, so each starts from the one before.
+        solution = self._solve(walk, remaining, horizon, guess=None if candidate.late_by else self._last)
+        self._last = self._last if candidate.late_by else solution.probability
         cfa = fate_scores(solution, n_fates, 0)["cfa"]
         if candidate.late_by and not np.array_equal(anchors, remaining):
             solution = self._solve(walk, anchors, horizon)
@@ -100,10 +103,9 @@ class HeldOut:
             root_reach=float(np.median(resolved[resolved > 0])) if resolved.any() else np.nan,
         )
 
-    def _solve(self, walk: Walk, anchor_codes: np.ndarray, horizon: float) -> Solution:
+    def _solve(self, walk: Walk, anchor_codes: np.ndarray, horizon: float, guess: np.ndarray | None = None) -> Solution:
         """Solve only as closely as the CFA of most root and hidden cells needs."""
         judged = self.hidden | (self.segment == 0)
-        guess = None
         for tolerance in _TOLERANCES:
             solution = solve(walk, anchor_codes, self.family.n_outcomes, horizon, tolerance=tolerance, guess=guess)
             guess = solution.probability

@@ -40,7 +40,7 @@ def agreement(graph: sparse.csr_matrix, labels: np.ndarray) -> np.ndarray:
 
 
 def patches(graph: sparse.csr_matrix, count: int) -> np.ndarray:
-    """Cut a connected graph into patches around `count` scattered cells, whatever the order of its rows."""
+    """Each cell's patch, grown from `count` scattered cells whatever the order of the rows; -1 where none reaches."""
     # A number that depends on a cell's surroundings and not on its row, scrambled so that it favours no region.
     signature = np.diff(graph.indptr).astype(float)
     for _ in range(2):

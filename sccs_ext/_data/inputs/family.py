@@ -26,7 +26,7 @@ _MAX_COMPONENTS = 100  # a wider representation is expression itself, whose sing
 
 
 def read_neighbours(
-    adata: AnnData, fallback: Graph | None, *, denoise: bool = True, denoised: sparse.csr_matrix | None = None
+    adata: AnnData, fallback: Graph | None, *, denoised: sparse.csr_matrix | None = None
 ) -> dict[str, sparse.csr_matrix]:
     """Undirected graphs, the best first: "denoised" if the cells have an embedding, and "neighbours".
 
@@ -39,7 +39,7 @@ def read_neighbours(
         edges = nearest_neighbours(adata) if own else sum(abs(matrix) for matrix in fallback.matrices)
         plain = undirected(sparse.csr_matrix(edges != 0, dtype=np.float32))
     name = embedding_name(adata)
-    if denoised is None and denoise and name is not None:
+    if denoised is None and name is not None:
         denoised = denoised_neighbours(plain, read_embedding(adata, name, "use_rep"), two_steps=own)
     return {"neighbours": plain} if denoised is None else {"denoised": denoised, "neighbours": plain}
 

@@ -49,6 +49,8 @@ def read_orderings(
     suitable = []
     reasons = []
     for name in filter(adata.obs.__contains__, candidates(vkey)):
+        if name == "latent_time" and suitable:  # it may be another model's, and this one has its own
+            continue
         try:
             result = evaluate(adata, name, furcation, rule)
         except Refusal as refusal:

@@ -31,10 +31,12 @@ def test_small_fate(sim):
     assert (sim.obs["sccs_anchor"] == "C").sum() == 3
 
 
-def test_anchors_that_drain(fit):
-    matrix = matrix_of(fit)
-    matrix[fit.obs["sccs_anchor"] == "A"] = fit.obs["clusters"] == "B"
-    assert re.search("of 'A' keeps 0% .* 100% to 'B'", found(fit, transition=matrix)["anchors_drain"])
+def test_anchors_that_drain(original_fit):
+    matrix = matrix_of(original_fit)
+    matrix[original_fit.obs["sccs_anchor"] == "A"] = original_fit.obs["clusters"] == "B"
+    assert re.search(
+        "of 'A' keeps 0% .* 100% to 'B'", found(original_fit, transition=matrix, model="original")["anchors_drain"]
+    )
 
 
 def test_anchors_in_the_wrong_place(sim):
@@ -71,11 +73,13 @@ def test_the_advised_horizon_does():
     matrix[n - 21, n - 10] = 1
     labels = np.repeat(["Root", "A", "B"], [n - 20, 10, 10])
     adata = ad.AnnData(obs=pd.DataFrame({"c": labels, "latent_time": np.arange(n)}, index=map(str, range(n))))
-    findings = found(adata, fates=["A", "B"], transition=matrix)
+    findings = found(adata, fates=["A", "B"], transition=matrix, model="original")
     assert "fate_unreachable" not in findings and "cells_undefined" in findings
     horizon = float(re.search(r"effective_horizon=(\d+)", findings["horizon_short"])[1])
     assert horizon == sccs.get.provenance(adata)["advised_horizon"] == 4096
     assert "horizon_short" not in found(adata, fates=["A", "B"], transition=matrix, effective_horizon=horizon)
+    assert "horizon_short" not in found(adata, fates=["A", "B"], transition=matrix)
+    assert sccs.get.provenance(adata)["params"]["effective_horizon"] >= 4096
 
 
 def test_a_trap_is_not_blamed_on_the_horizon(sim):

@@ -104,4 +104,6 @@ def test_backed_without_x_and_with_repeated_names(sim, normal, tmp_path):
     assert sccs.pl.star(backed, "marker_A", show=False).get_title() == "marker_A"
     with pytest.warns(UserWarning, match="not unique"):
         bare = ad.AnnData(obs=sim.obs.set_axis(pd.Index(["same"] * 900)), uns=dict(sim.uns))
-    normal(bare)
+    normal(bare, model="original")
+    sccs.tl.future_fate(bare, **SIMULATED)
+    assert sccs.get.validation(bare).query("used")["trusted"].all()

@@ -2,7 +2,7 @@ import anndata as ad
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import PANCREAS, SIMULATED, shared, shuffled
+from helpers import ORIGINAL, PANCREAS, shared, shuffled
 
 import sccs_ext as sccs
 
@@ -14,20 +14,21 @@ def test_backwards(pancreas, refused, name):
 
 def test_wrong_for_some_fates(refused):
     adata = ad.read_h5ad(shared("data/pancreas_739_bad_pseudotime.h5ad"))
-    refused(adata, "ordering_unsuitable", "Epsilon", **PANCREAS)
+    refused(adata, "ordering_unsuitable", "Epsilon", **PANCREAS, model="original")
     with pytest.warns(sccs.FindingWarning) as caught:
-        sccs.tl.future_fate(adata, **PANCREAS, ordering="velocity_pseudotime")
-    assert any("[ordering_fate_early] The anchors of 'Epsilon'" in str(w.message) for w in caught)
+        sccs.tl.future_fate(adata, **PANCREAS, model="original", ordering="velocity_pseudotime")
+    assert any("[ordering_fate_early] The late cells of 'Epsilon'" in str(w.message) for w in caught)
 
 
 def test_the_first_sound_candidate_is_chosen(sim, normal, refused):
     time = sim.obs.pop("latent_time")
-    refused(sim, "ordering_missing", "latent_time")
+    refused(sim, "ordering_missing", "latent_time", model="original")
     sim.obs["latent_time"] = time.where(sim.obs["clusters"] != "B", 0)
     sim.obs["velocity_pseudotime"] = np.inf
     sim.obs["palantir_pseudotime"] = time
-    normal(sim)
-    assert sccs.get.provenance(sim)["params"]["ordering"] == "palantir_pseudotime"
+    for options in ({}, {"model": "original"}):
+        normal(sim, **options)
+        assert sccs.get.provenance(sim)["params"]["ordering"] == "palantir_pseudotime"
 
 
 @pytest.mark.parametrize(
@@ -43,9 +44,9 @@ def test_the_first_sound_candidate_is_chosen(sim, normal, refused):
 def test_ties_do_not_depend_on_row_order(sim, form):
     day = (sim.obs["latent_time"] * 5).astype(int)
     sccs.pp.transition_matrix(sim)
-    expected = sccs.get.cells(sccs.tl.future_fate(sim, **SIMULATED, ordering=day, copy=True))
+    expected = sccs.get.cells(sccs.tl.future_fate(sim, **ORIGINAL, ordering=day, copy=True))
     sim.obs["day"] = form(day)
-    moved = sccs.tl.future_fate(shuffled(sim), **SIMULATED, ordering="day", transition="sccs_transition", copy=True)
+    moved = sccs.tl.future_fate(shuffled(sim), **ORIGINAL, ordering="day", transition="sccs_transition", copy=True)
     cells = sccs.get.cells(moved).loc[sim.obs_names]
     assert cells["anchor"].equals(expected["anchor"])
     assert cells[["sof", "cfa_A"]].to_numpy() == pytest.approx(expected[["sof", "cfa_A"]].to_numpy(), abs=1e-9)

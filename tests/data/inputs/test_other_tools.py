@@ -47,7 +47,7 @@ def test_the_stroma_graph():
     np.fill_diagonal(cosines, np.clip(np.percentile(cosines.max(1), 98) - cosines.max(1), 0, 1))
     weights = np.expm1(10 * cosines)
     assert adata.obsp["sccs_transition"].toarray() == pytest.approx(weights / weights.sum(1, keepdims=True), abs=1e-6)
-    sccs.tl.future_fate(adata, **options, vkey="velo")
+    sccs.tl.future_fate(adata, **options, vkey="velo", model="original")
     expected = dense_solve(weights, adata.obs["sccs_anchor"].cat.codes.to_numpy(), 64)
     assert adata.obsm["sccs_probability"].to_numpy() == pytest.approx(expected, abs=1e-6)
 
@@ -79,7 +79,7 @@ def test_the_pseudotime_of_a_second_model(sim, refused):
         sccs.tl.future_fate(sim, **SIMULATED, **options)
         assert sccs.get.provenance(sim)["params"]["ordering"] == "v2_pseudotime"
     del sim.obs["v2_pseudotime"], sim.obs["latent_time"]
-    refused(sim, "ordering_missing", "v2_pseudotime", vkey="v2")
+    refused(sim, "ordering_missing", "v2_pseudotime", vkey="v2", model="original")
 
 
 def test_nested_fates(sim, refused):
@@ -88,13 +88,13 @@ def test_nested_fates(sim, refused):
     refused(sim, "cells_invalid", "mapping", anchors={"A": {"A": "B"}})
 
 
-def test_terminal_states_in_each_form(sim, fit, normal):
-    states = fit.obs["sccs_anchor"]
+def test_terminal_states_in_each_form(sim, original_fit, normal):
+    states = original_fit.obs["sccs_anchor"]
     listed = states.dropna().astype(str).iloc[::-1]
     numbered = listed + np.resize(["_1", "_2"], len(listed))
     sim.obs["term_states_fwd"] = states
     for anchors in (states, "term_states_fwd", listed, numbered, pd.Series(listed.index, index=listed.to_numpy())):
-        normal(sim, anchors=anchors, anchor_quantile=0.5)
+        normal(sim, anchors=anchors, anchor_quantile=0.5, model="original")
 
 
 def test_terminal_states_that_are_not_the_fates(sim, fit, refused):
