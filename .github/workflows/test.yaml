@@ -23,14 +23,17 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        python: ["3.11", "3.12"]
+        include:
+          - { python: "3.11", install: '".[test]"' }
+          - { python: "3.13", install: '".[test]" cellrank' }
+          - { python: "3.13", install: '".[test,velocity]"' }
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with:
           python-version: ${{ matrix.python }}
           cache: pip
-      - run: pip install -e ".[test]"
+      - run: pip install -e ${{ matrix.install }}
       # The reference data is not in the repository, and under CI=true the tests that need it would fail, not skip.
       - run: CI=false pytest -n auto
 
