@@ -1,4 +1,4 @@
-"""Time and memory of the whole `future_fate` call, beside scCS, CellRank and SciPy's product.
+"""Time of the whole `future_fate` call; and the original model beside scCS, CellRank and SciPy's product.
 
 Usage: python benchmarks/fit.py [--no-peers] [pancreas 20000 100000 1000000]
 """
@@ -45,8 +45,9 @@ def measure(size, peers):
     adata, names = (
         (common.pancreas(), common.PANCREAS) if size == "pancreas" else (common.simulated(int(size)), common.SIMULATED)
     )
-    fit = partial(sccs.tl.future_fate, adata, **names)
+    fit = partial(sccs.tl.future_fate, adata, **names, model="original")
     graphs = [adata.uns[f"velocity_graph{end}"] for end in ("", "_neg")]
+    default = seconds(partial(fit, model="auto"), 1 if adata.n_obs > 100_000 else 4)
     ours = seconds(fit, 3 if adata.n_obs > 100_000 else 7)
     small = adata.n_obs <= 100_000
     memory = common.allocated(fit) / sum(g.data.nbytes + g.indices.nbytes + g.indptr.nbytes for g in graphs)
@@ -63,7 +64,17 @@ def measure(size, peers):
     edges = sum(g.nnz for g in graphs) / adata.n_obs
     passes = adata.uns["sccs"]["solver"]["passes"]
     name = f"{adata.n_obs:,}" + " (pancreas)" * (size == "pancreas")
-    row(name, f"{edges:.0f}", f"{ours:.3g} s", passes, f"{memory:.2f}x", products, scCS, cellrank)
+    row(
+        name,
+        f"{edges:.0f}",
+        f"{default:.3g} s ({default / ours:.1f}x)",
+        f"{ours:.3g} s",
+        passes,
+        f"{memory:.2f}x",
+        products,
+        scCS,
+        cellrank,
+    )
     return ours
 
 
@@ -71,7 +82,15 @@ if __name__ == "__main__":
     common.describe_machine()
     sizes = [word for word in sys.argv[1:] if word != "--no-peers"] or ["pancreas", "20000", "100000", "1000000"]
     header(
-        "Cells", "Edges a cell", "sccs-ext", "Passes", "Extra memory / graph", "In SciPy products", "scCS", "CellRank"
+        "Cells",
+        "Edges a cell",
+        "Default model",
+        "Original model",
+        "Passes",
+        "Extra memory / graph",
+        "In SciPy products",
+        "scCS",
+        "CellRank",
     )
     times = {size: measure(size, "--no-peers" not in sys.argv) for size in sizes}
     if {"100000", "1000000"} <= set(times):

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from sccs_ext._core.fate.anchors import AnchorRule
 from sccs_ext._core.fate.candidates import DIFFUSION, PROXIMITY, Family
 from sccs_ext._core.fate.choice import Choice, Constraints, choose_anchors_only, choose_model
@@ -60,12 +58,10 @@ def choose(
         velocity_weight=None if request.velocity_weight is None else float(request.velocity_weight),
         denoise=request.denoise,
     )
-    held_out = HeldOut(family)
-    choice = run_choice(held_out, constraints)
+    choice = run_choice(HeldOut(family), constraints)
     shown = choice.ordering
     ordering = known.get(shown) or with_late_cells(shown, family.ordering(shown), furcation, rule)
-    n_hidden = np.bincount(furcation.segment[held_out.hidden] - 1, minlength=len(furcation.fates))
-    return ordering, _model(family, choice, n_hidden)
+    return ordering, _model(family, choice)
 
 
 def run_choice(held_out: HeldOut, constraints: Constraints) -> Choice:
@@ -75,7 +71,7 @@ def run_choice(held_out: HeldOut, constraints: Constraints) -> Choice:
     return (choose_anchors_only if fixed_weights else choose_model)(held_out, constraints)
 
 
-def _model(family: Family, choice: Choice, n_hidden: np.ndarray) -> Model:
+def _model(family: Family, choice: Choice) -> Model:
     candidate = choice.used.candidate
     anchor_codes = family.anchors(candidate)
     on_neighbours = candidate.graph != "transition"
@@ -84,7 +80,6 @@ def _model(family: Family, choice: Choice, n_hidden: np.ndarray) -> Model:
         walk=family.walk(candidate, anchor_codes),
         anchor_codes=anchor_codes,
         choice=choice,
-        n_hidden=n_hidden,
         neighbours=family.neighbours[candidate.graph] if on_neighbours else None,
         guide=family.guide(candidate, anchor_codes) if on_neighbours else None,
     )

@@ -92,6 +92,7 @@ def prepare(adata: AnnData, request: Request, findings: Findings) -> Setup | Non
     )
     for check in (direction.flow, fit_checks.rows, fit_checks.flux, fit_checks.coverage) if directed else ():
         check(setup, findings)
+    fit_checks.unnamed_labels(setup, findings)
     return setup
 
 

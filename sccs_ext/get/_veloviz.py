@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from sccs_ext._core.markov.sparse_rows import square_rows
 from sccs_ext._data.results.store import plain, read_record, read_slot
 from sccs_ext._exceptions import Missing
 
@@ -30,9 +31,9 @@ def veloviz(adata: AnnData, *, key: str = "veloviz") -> pd.DataFrame:
         Each cell's ``x`` and ``y``, and its numbers of edges ``n_out`` and ``n_in``.
     """
     read_record(adata, key, ("veloviz",))
-    graph = read_slot(adata, "obsp", key, "veloviz")
+    graph = square_rows(read_slot(adata, "obsp", key, "veloviz"), f"obsp[{key!r}]")
     table = pd.DataFrame(np.array(read_slot(adata, "obsm", f"X_{key}", "veloviz")), adata.obs_names, ["x", "y"])
-    return table.assign(n_out=np.diff(graph.tocsr().indptr), n_in=np.diff(graph.tocsc().indptr))
+    return table.assign(n_out=np.diff(graph.indptr), n_in=np.diff(graph.tocsc().indptr))
 
 
 def veloviz_sweep(adata: AnnData, *, key: str = "veloviz") -> pd.DataFrame:

@@ -11,6 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
 from sccs_ext import get
+from sccs_ext._core.markov.sparse_rows import square_rows
 from sccs_ext._data.results.features import Feature, only_feature, read_features
 from sccs_ext._data.results.fit import Fit
 
@@ -64,7 +65,7 @@ def veloviz(
     features = _features(adata, color, fit_key)
     axes = panels(len(features), ax, (4.6, 3.6), 3)
     if edges:
-        graph = adata.obsp[key].tocoo()
+        graph = square_rows(adata.obsp[key], f"obsp[{key!r}]").tocoo()
         drawn = sample(np.ones(graph.nnz, bool), _MAX_EDGES)
         lines: Any = np.stack([xy[graph.row[drawn]], xy[graph.col[drawn]]], axis=1)
         alpha = float(np.clip(600 / max(len(drawn), 1), 0.04, 0.6))

@@ -276,3 +276,11 @@ def test_the_original_model_has_no_validation_and_an_edited_graph_is_noticed(fit
     refuses(original_fit, "model='auto'", sccs.get.validation)
     fit.obsp["sccs_neighbors"].data[0] *= 2
     refuses(fit, "has changed", sccs.tl.sensitivity)
+
+
+def test_a_branch_that_was_not_named_is_pointed_out(sim):
+    sccs.tl.future_fate(sim, "Root", ["A", "B"])
+    assert "Cells of 'C' lie after" in sccs.get.findings(sim).set_index("code").loc["labels_unnamed", "message"]
+    sccs.tl.future_fate(sim, "Root", ["A", "B"], competing="C")
+    assert "labels_unnamed" not in codes(sim)
+    assert sim.obs["sccs_dfr"][sim.obs["clusters"] == "Root"].mean() == pytest.approx(0.62, abs=0.1)

@@ -16,7 +16,7 @@ from sccs_ext._core.fate.candidates import DIFFUSION, PROXIMITY, Candidate
 from sccs_ext._core.fate.validation import ORIGINAL_HORIZON, Check, HeldOut
 
 USUAL_VELOCITY_WEIGHT = 2.0
-_OTHER_VELOCITY_WEIGHTS = (0.0, 4.0)
+_STRONGER_VELOCITY_WEIGHT = 4.0
 _MIN_CORRELATION = 0.5
 _STEPS_TO_HORIZON = 10  # then nine in ten walks arrive
 _LONGEST_HORIZON = 2.0**16
@@ -53,14 +53,17 @@ class Choice:
     def velocity_effect(self) -> str:
         """Whether the velocity "helped", "hurt" or was "neutral", beside the same model without it; else "untested"."""
         by_candidate = {check.candidate: check for check in self.checks}
-        weighted = [c for c in by_candidate if c.velocity_weight and replace(c, velocity_weight=0.0) in by_candidate]
-        without = [by_candidate[replace(candidate, velocity_weight=0.0)] for candidate in weighted]
-        errors = [by_candidate[candidate].error for candidate in weighted]
-        if not (without and errors):
+        pairs = [
+            (check, by_candidate[without])
+            for check in self.checks
+            if check.candidate.velocity_weight
+            and (without := replace(check.candidate, velocity_weight=0.0)) in by_candidate
+        ]
+        if not pairs:
             return "untested"
-        if _clearly_better(min(errors), without[0].error):
+        if any(_clearly_better(check, than=without) for check, without in pairs):
             return "helped"
-        return "hurt" if _clearly_better(without[0].error, min(errors)) else "neutral"
+        return "hurt" if _harms([check for check, _ in pairs], pairs[0][1]) else "neutral"
 
     @property
     def horizon(self) -> float:
@@ -70,8 +73,8 @@ class Choice:
         return float(2 ** np.ceil(np.log2(wanted)))
 
 
-def _clearly_better(error: float, other: float) -> bool:
-    return other > 1.25 * error + 0.001
+def _clearly_better(check: Check, *, than: Check) -> bool:
+    return than.error > 1.25 * check.error + 0.001
 
 
 def _credible(check: Check, best: float) -> bool:
@@ -103,12 +106,11 @@ def choose_model(held_out: HeldOut, constraints: Constraints) -> Choice:
 
     guide = _good_orderings(singles, constraints) if constraints.guide is None else constraints.guide
     without_velocity = Candidate(graph=graphs[0], guide=guide, late_by=ordering if constraints.late else "")
-    weights = [0.0] if family.velocity is None else [USUAL_VELOCITY_WEIGHT, *_OTHER_VELOCITY_WEIGHTS]
+    weights = [0.0] if family.velocity is None else [USUAL_VELOCITY_WEIGHT, 0.0, _STRONGER_VELOCITY_WEIGHT]
     if constraints.velocity_weight is not None:
         weights = [constraints.velocity_weight]
     weighted = [held_out.check(replace(without_velocity, velocity_weight=weight)) for weight in weights]
-    best = min(check.error for check in weighted)
-    usual = next(check for check in weighted if not _clearly_better(best, check.error))
+    usual = weighted[0] if len(weighted) == 1 else _best_weight(*weighted)
 
     others = [replace(usual.candidate, graph=graph) for graph in graphs[1:]]
     if constraints.guide is None and PROXIMITY in guide:
@@ -130,6 +132,23 @@ def _original(constraints: Constraints) -> Candidate:
 def _first_unless_it_fails(checks: list[Check]) -> Check:
     best = min(checks, key=lambda check: check.error)
     return best if _fails(checks[0], best.error) else checks[0]
+
+
+def _best_weight(usual: Check, without: Check, stronger: Check) -> Check:
+    """The velocity is dropped only if it fails.
+
+    A sound velocity sends more walks to the large fates, as it should, and the check holds that against it, since it
+    weighs rare fates as much. A flawed one does little harm at the usual weight, because the guide still leads.
+    """
+    if _harms([usual, stronger], without):
+        return without
+    return stronger if _clearly_better(stronger, than=usual) else usual
+
+
+def _harms(with_velocity: list[Check], without: Check) -> bool:
+    """Whether the velocity is clearly worse at every weight, and fails at one."""
+    always_worse = all(_clearly_better(without, than=check) for check in with_velocity)
+    return always_worse and any(_fails(check, without.error) for check in with_velocity)
 
 
 def _good_orderings(singles: dict[str, Check], constraints: Constraints) -> tuple[str, ...]:

@@ -12,11 +12,12 @@ from numba import uint64
 from scipy import sparse
 
 from sccs_ext._core.markov.neighbours import neighbour_mean, patches, undirected
+from sccs_ext._utils.summing import summing
 from sccs_ext._utils.threads import equal_blocks, kernel, run_blocks
 
 N_NEIGHBOURS = 29  # scVelo's 30, which count the cell itself
 _PATCH_CELLS = 100
-_WIDTH = 4  # distances are summed this many components at a time
+_WIDTH = 8  # float32 values in one vector instruction
 
 
 def reliable_components(graph: sparse.csr_matrix, embedding: np.ndarray) -> np.ndarray:
@@ -91,15 +92,9 @@ def _collect(
     return count
 
 
-@kernel
+@summing
 def _squared_distance(position: np.ndarray, i: int, j: int) -> np.float32:
-    """In four separate sums, so that one addition need not wait for the one before."""
-    a = b = c = d = np.float32(0)
-    here = uint64(i)
-    there = uint64(j)
-    for k in range(0, position.shape[1], 4):
-        a += (position[here, uint64(k)] - position[there, uint64(k)]) ** 2
-        b += (position[here, uint64(k + 1)] - position[there, uint64(k + 1)]) ** 2
-        c += (position[here, uint64(k + 2)] - position[there, uint64(k + 2)]) ** 2
-        d += (position[here, uint64(k + 3)] - position[there, uint64(k + 3)]) ** 2
-    return a + b + c + d
+    total = np.float32(0)
+    for k in range(uint64(position.shape[1])):
+        total += (position[uint64(i), k] - position[uint64(j), k]) ** 2
+    return total

@@ -34,6 +34,7 @@ class Check:
     horizon: float
     brier: np.ndarray
     placed: np.ndarray
+    n_hidden: np.ndarray
     root_cfa: np.ndarray
     root_reach: float
 
@@ -70,6 +71,7 @@ class HeldOut:
         self.family = family
         self.segment = family.rule.segment
         self.hidden = earliest_cells(family.best_neighbours, self.segment, family.core)
+        self.n_hidden = np.bincount(self.segment[self.hidden] - 1, minlength=self.segment.max())
         self.checks: dict[Candidate, Check] = {}
         self._last: np.ndarray | None = None
 
@@ -99,6 +101,7 @@ class HeldOut:
             horizon=horizon,
             brier=brier,
             placed=placed,
+            n_hidden=self.n_hidden,
             root_cfa=defined_mean(fate_scores(solution, n_fates, 0)["cfa"][root]),
             root_reach=float(np.median(resolved[resolved > 0])) if resolved.any() else np.nan,
         )
@@ -120,8 +123,7 @@ class HeldOut:
         lost = np.isnan(lean[:, 0])
         # A cell that reaches nothing is scored as a blind guess, and is not placed.
         squares = (np.where(lost[:, None], 1 / n_fates, lean) - np.eye(n_fates)[fate]) ** 2
-        sizes = np.bincount(fate, minlength=n_fates)
-        sizes = np.where(sizes > 0, sizes, np.nan)
+        sizes = np.where(self.n_hidden > 0, self.n_hidden, np.nan)
         brier = np.bincount(fate, squares.sum(axis=1) / 2, n_fates) / sizes
         placed = np.bincount(fate, ~lost & (lean.argmax(axis=1) == fate), n_fates) / sizes
         return brier, placed

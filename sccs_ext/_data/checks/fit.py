@@ -89,6 +89,24 @@ def flux(setup: Setup, findings: Findings) -> None:
             )
 
 
+def unnamed_labels(setup: Setup, findings: Findings) -> None:
+    """Report labels that lie after the root but are neither a fate nor a competing outcome."""
+    segment = setup.furcation.segment
+    labels = setup.furcation.labels
+    ordering = setup.ordering.values
+    unnamed = (segment < 0) & (setup.given < 0) & ~np.isnan(ordering)
+    later = pd.Series(ordering[unnamed] > np.quantile(ordering[segment == 0], 0.9))
+    counts = later.groupby(labels[unnamed], observed=True).agg(["mean", "size"])
+    if len(names := counts.index[(counts["mean"] > 0.5) & (counts["size"] >= SMALL_GROUP)]):
+        findings.add(
+            "labels_unnamed",
+            "info",
+            f"Cells of {listed(names)} lie after the root, but are no fate. Their scores, and those of their "
+            "progenitors, only say which named fate is nearest. If they are an outcome, name them as a fate or as "
+            "`competing`.",
+        )
+
+
 def coverage(setup: Setup, findings: Findings) -> None:
     """Report segments whose next step mostly leaves the selected cells."""
     segment = setup.furcation.segment

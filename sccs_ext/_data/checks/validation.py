@@ -12,8 +12,8 @@ from sccs_ext._data.inputs.problem import Setup
 _SHARE_FACTOR = 3
 _VELOCITY = {
     "helped": "The velocity helped: hidden cells were placed better with it than without.",
-    "neutral": "The velocity made no clear difference to how well hidden cells were placed.",
-    "hurt": "The velocity did not help: hidden cells were placed better without it.",
+    "neutral": "The velocity did not clearly help to place hidden cells, and did no clear harm.",
+    "hurt": "The velocity did not help: hidden cells were placed far better without it.",
     "untested": "Whether a velocity helps was not tested, as no candidate differs from another in that alone.",
 }
 
@@ -37,11 +37,11 @@ def table(setup: Setup, root_cfa: np.ndarray) -> pd.DataFrame:
             "fate": setup.furcation.fates,
             "used": used,
             "credible": choice.credible(check),
-            "error": check.error if np.any(setup.model.n_hidden) else np.nan,
+            "error": check.error if np.any(check.n_hidden) else np.nan,
             "brier": check.brier,
             "placed": check.placed,
             "trusted": check.trusted,
-            "n_hidden": setup.model.n_hidden,
+            "n_hidden": check.n_hidden,
             "root_cfa": root_cfa if used else check.root_cfa,
             "observed_share": observed_shares(setup),
             "graph": candidate.graph,

@@ -81,7 +81,6 @@ class Model:
     walk: Walk
     anchor_codes: np.ndarray
     choice: Choice | None = None
-    n_hidden: np.ndarray | None = None
     neighbours: sparse.csr_matrix | None = None
     guide: np.ndarray | None = None
 

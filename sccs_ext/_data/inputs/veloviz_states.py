@@ -9,6 +9,7 @@ from scipy import sparse
 
 from sccs_ext._core.veloviz.projection import project
 from sccs_ext._data.findings import Findings
+from sccs_ext._data.inputs.connectivities import neighbours_key, read_connectivities
 from sccs_ext._data.inputs.expression import dense, read_embedding, read_expression
 from sccs_ext._data.inputs.graph import CosinesInUns, read_graph
 from sccs_ext._data.inputs.velocity import model_genes
@@ -68,8 +69,8 @@ def _from_velocity(adata: AnnData, vkey: str, time_step: float, n_pcs: int) -> t
         # Rebuild what scVelo's velocity refers to: normalised counts, averaged over neighbours.
         if "log1p" in adata.uns:
             level = np.expm1(level * np.log(adata.uns["log1p"].get("base") or np.e))
-        if "connectivities" in adata.obsp:
-            near = (sparse.csr_matrix(adata.obsp["connectivities"]) + sparse.identity(adata.n_obs)).sign()
+        if neighbours_key(adata, "connectivities"):
+            near = (read_connectivities(adata) + sparse.identity(adata.n_obs)).sign()
             level = near @ level / near.getnnz(axis=1)[:, None]
             source = "X averaged over neighbours"
     states = project(
