@@ -1,7 +1,7 @@
 """Stored results as tidy tables."""
 
 from ._conditions import comparison, condition_trends, replicates
-from ._display import branch_velocity, rose, velocity_grid
+from ._display import branch_velocity, rose, velocity_field, velocity_grid
 from ._fit import anchors, cells, findings, provenance, summary
 from ._genes import enrichment, genes, markers
 from ._observed import calibration, incidence, rates, reliability
@@ -40,6 +40,7 @@ __all__ = [
     "trends",
     "uncertainty",
     "validation",
+    "velocity_field",
     "velocity_grid",
     "veloviz",
     "veloviz_sweep",

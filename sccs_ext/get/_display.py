@@ -1,4 +1,4 @@
-"""Display diagnostics: velocity as it appears on the star. They depend on the drawing, and are no evidence of fate."""
+"""Display diagnostics: velocity on the star or an embedding. They depend on the drawing, and are no evidence."""
 
 from __future__ import annotations
 
@@ -7,8 +7,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from sccs_ext._core.fate.field import grid_means, projected_steps
 from sccs_ext._core.fate.star import arm_position, outward
+from sccs_ext._core.markov.transition import transition_matrix
 from sccs_ext._core.statistics.bins import quantile_bins, weighted_means
+from sccs_ext._data.results.embedding import read_embedding
 from sccs_ext._data.results.fit import Fit
 from sccs_ext._exceptions import Refusal
 from sccs_ext._utils.arguments import check_count, check_number
@@ -18,6 +21,7 @@ if TYPE_CHECKING:
     from anndata import AnnData
 
 _GRID_CELLS = 20_000
+_FIELD_CELLS = 5_000
 
 
 def velocity_grid(adata: AnnData, *, density: float = 0.6, key: str = "sccs") -> pd.DataFrame:
@@ -37,7 +41,7 @@ def velocity_grid(adata: AnnData, *, density: float = 0.6, key: str = "sccs") ->
     pandas.DataFrame
         ``x``, ``y``, ``dx`` and ``dy`` of each grid point near cells.
     """
-    fit = Fit(adata, key)
+    fit = _with_velocity(adata, key)
     density = check_number("density", density, low=0.1, high=4)
     cells = np.random.default_rng(0).permutation(np.flatnonzero(~np.isnan(fit.star_step[:, 0])))[:_GRID_CELLS]
     if len(cells) < 2:
@@ -66,7 +70,7 @@ def rose(adata: AnnData, *, n_bins: int = 36, key: str = "sccs") -> pd.DataFrame
         Each sector's ``angle`` in degrees (0 is along the root, towards the fork), its ``n_cells``, and its ``share``
         of the summed step lengths.
     """
-    fit = Fit(adata, key)
+    fit = _with_velocity(adata, key)
     n_bins = check_count("n_bins", n_bins, low=4, high=360)
     step = fit.star_step[fit.segment == 0]
     step = step[np.hypot(*step.T) > 0]
@@ -99,7 +103,7 @@ def branch_velocity(adata: AnnData, *, n_bins: int = 10, key: str = "sccs") -> p
         With ``segment``, ``component`` (``along`` is positive up the ordering, ``across`` to its left), ``position``
         on the arm from 0 to 1, ``mean``, ``sem`` and ``n_cells``.
     """
-    fit = Fit(adata, key)
+    fit = _with_velocity(adata, key)
     n_bins = check_count("n_bins", n_bins)
     parts = []
     position = arm_position(fit.segment, fit.values("ordering"))
@@ -115,3 +119,45 @@ def branch_velocity(adata: AnnData, *, n_bins: int = 10, key: str = "sccs") -> p
             means = weighted_means(quantile_bins(position[own], n_bins), values[own], position=position[own])
             parts.append(pd.DataFrame({"segment": name, "component": component, **means}))
     return pd.concat([part for part in parts if len(part)] or parts[:1], ignore_index=True)
+
+
+def velocity_field(adata: AnnData, *, basis: str = "umap", n_bins: int = 22, key: str = "sccs") -> pd.DataFrame:
+    """Get the direction of the cells' next steps on your own embedding, averaged on a grid. A display diagnostic.
+
+    The fit's unguided transition matrix is projected as in ``scv.tl.velocity_embedding``, so the arrows show the
+    velocity that the fit was given, and not the orderings that guided it.
+
+    Parameters
+    ----------
+    adata
+        Data with a fit that had a velocity, not subset since. Of more than 5,000 cells, a fixed sample is used.
+    basis
+        The embedding in `obsm`, with or without its ``X_``.
+    n_bins
+        Squares along the embedding's longer side. Those with fewer than three cells are left out.
+    key
+        The fit's ``key_added``.
+
+    Returns
+    -------
+    pandas.DataFrame
+        The mean ``x``, ``y``, ``dx`` and ``dy`` of each square's ``n_cells``. Only the steps' relative lengths count.
+    """
+    fit = _with_velocity(adata, key)
+    n_bins = check_count("n_bins", n_bins, high=200)
+    xy = read_embedding(adata, basis)
+    cells = np.random.default_rng(0).permutation(np.flatnonzero(~np.isnan(xy[:, 0])))[:_FIELD_CELLS]
+    steps = projected_steps(transition_matrix(fit.graph())[cells], cells, xy)
+    table = pd.DataFrame(grid_means(xy[cells], steps, n_bins), columns=["x", "y", "dx", "dy", "n_cells"])
+    return table.astype({"n_cells": int})
+
+
+def _with_velocity(adata: AnnData, key: str) -> Fit:
+    fit = Fit(adata, key)
+    if not fit.has_flux:
+        raise Refusal(
+            "flux_undefined",
+            f"The fit {key!r} had no velocity, so its cells have no steps to draw. Run `sccs.pp.velocity_graph` and "
+            "fit again, or look at `sccs.pl.fate_map` without `velocity`.",
+        )
+    return fit

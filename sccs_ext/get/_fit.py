@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import entr
 
 from sccs_ext._data.findings import listed, suggestion
 from sccs_ext._data.inputs.columns import groups
 from sccs_ext._data.results.fit import Fit
-from sccs_ext._data.results.metrics import FLUX, FUTURE, metrics_of
+from sccs_ext._data.results.metrics import FLUX, FUTURE, REACH, metrics_of
 from sccs_ext._data.results.store import plain, read_record, records
 from sccs_ext._exceptions import Missing
 
@@ -36,13 +37,27 @@ def cells(adata: AnnData, metrics: str | Sequence[str] | None = None, *, key: st
     pandas.DataFrame
         One row for each cell. Columns have no prefix and keep fate names as typed: ``cfa_<fate>``,
         ``probability_<fate>``, ``dfr``, ``ffs``, ``rc``, ``ufp``, ``sof``, ``coverage``, ``ordering``, ``segment``,
-        ``anchor``, ``status``, ``dominant_fate``, and those that later tools add.
+        ``anchor``, ``status``, ``dominant_fate``, ``priming``, and those that later tools add. To redraw the star
+        elsewhere, ``star_x`` and ``star_y`` are its coordinates, and ``segment_color`` and ``dominant_fate_color`` its
+        colours as hex codes, missing where the label is.
     """
     fit = Fit(adata, key)
     names = [metric.column(fate) for metric, fate in fit.measures(metrics)]
     if metrics is None:
         names += [name for name in fit.names if name not in names]
-    return pd.DataFrame({name: fit.column(name).array for name in names}, index=adata.obs_names.copy(), copy=True)
+    columns = {name: fit.column(name).array for name in names}
+    if metrics is None:
+        columns |= _drawing(fit)
+    return pd.DataFrame(columns, index=adata.obs_names.copy(), copy=True)
+
+
+def _drawing(fit: Fit) -> dict[str, Any]:
+    """Each cell's place and colours on the star."""
+    columns: dict[str, Any] = {"star_x": fit.star[:, 0], "star_y": fit.star[:, 1]}
+    colors = pd.Categorical([fit.colors[name] for name in fit.segments])
+    for name in ("segment", "dominant_fate"):
+        columns[f"{name}_color"] = colors.take(fit.codes(name, fit.segments), allow_fill=True)
+    return columns
 
 
 def summary(adata: AnnData, *, groupby: str | None = None, key: str = "sccs") -> pd.DataFrame:
@@ -64,6 +79,17 @@ def summary(adata: AnnData, *, groupby: str | None = None, key: str = "sccs") ->
         One row for each ``segment`` (the root first), ``group`` if any, and ``fate``. Metrics that have no fate repeat
         across a segment's rows. Means leave out undefined cells: of ``n_cells``, ``n_undefined`` have no CFA (or
         affinity) and ``n_undefined_flux`` no SOF (or progression). ``dominant`` is the share committed to the fate.
+
+        Four columns describe the population as a whole:
+
+        ``committed``
+            The share of its cells that are committed to any fate.
+        ``commitment``, ``commitment_share``
+            Its mean commitment to the fate, which is the probability (or affinity times strength), and the fate's share
+            of that over all fates. Unlike in mean CFA, a cell counts only as far as it gets anywhere.
+        ``balance``
+            The entropy of those shares: 1 if the population feeds all fates equally, 0 if only one. A population can
+            be balanced while each of its cells is committed.
     """
     fit = Fit(adata, key)
     by = [pd.Series(fit.segment_labels, name="segment")]
@@ -82,9 +108,30 @@ def summary(adata: AnnData, *, groupby: str | None = None, key: str = "sccs") ->
     for code, fate in enumerate(fit.fates):
         own = pd.DataFrame({metric.key: fit.measure(metric, fate) for metric in metrics if metric.per_fate})
         parts[fate] = own.assign(dominant=dominant == code).groupby(by, observed=True).mean().join(common)
+    population = _commitment(fit, by)
+    for fate in fit.fates:
+        parts[fate] = parts[fate].join(population[fate])
     keys = [part.name for part in by]
     table = pd.concat(parts, names=["fate"]).reset_index().sort_values(keys, kind="stable", ignore_index=True)
     return table[[*keys, *table.columns.drop(keys)]].astype(dict.fromkeys(keys, str))
+
+
+def _commitment(fit: Fit, by: list[pd.Series]) -> dict[str, pd.DataFrame]:
+    """For each fate, the columns of `summary` that describe each group as a whole."""
+    reach = fit.values(REACH[fit.mode])[:, None]
+    # A cell that gets nowhere has no affinity, but counts, with nothing.
+    each = fit.matrix("probability") if fit.mode == FUTURE else np.nan_to_num(fit.matrix(fit.share)) * reach
+    means = pd.DataFrame(each, columns=fit.fates).groupby(by, observed=True).mean()
+    total = means.sum(axis=1)
+    shares = means.div(total.where(total > 0), axis=0)
+    balance = entr(shares).sum(axis=1, skipna=False) / np.log(len(fit.fates))
+    committed = pd.Series(fit.codes("dominant_fate", fit.fates) >= 0).groupby(by, observed=True).mean()
+    return {
+        fate: pd.DataFrame(
+            {"committed": committed, "commitment": means[fate], "commitment_share": shares[fate], "balance": balance}
+        )
+        for fate in fit.fates
+    }
 
 
 def anchors(adata: AnnData, *, key: str = "sccs") -> pd.DataFrame:

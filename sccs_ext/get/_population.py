@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 import pandas as pd
@@ -13,6 +13,7 @@ from sccs_ext._data.inputs.cell_sets import Cells
 from sccs_ext._data.inputs.columns import groups
 from sccs_ext._data.results.fit import Fit
 from sccs_ext._data.results.metrics import FLUX, FUTURE, REACH
+from sccs_ext._utils.arguments import check_choice
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -53,14 +54,21 @@ def ordering(adata: AnnData, *, key: str = "sccs") -> pd.DataFrame:
 
 
 def composition(
-    adata: AnnData, *, groupby: str | None = None, population: Cells | None = None, key: str = "sccs"
+    adata: AnnData,
+    *,
+    by: Literal["fate", "status"] = "fate",
+    groupby: str | None = None,
+    population: Cells | None = None,
+    key: str = "sccs",
 ) -> pd.DataFrame:
-    """Get how groups of cells divide among the fates.
+    """Get how groups of cells divide among the fates, or among the statuses.
 
     Parameters
     ----------
     adata
         Data with a fit.
+    by
+        Divide cells by their dominant ``"fate"``, or by their ``"status"``.
     groupby
         An `obs` column. By default the groups are the root and the fates' own cells.
     population
@@ -74,8 +82,10 @@ def composition(
     pandas.DataFrame
         The ``share`` of each ``part`` of each ``group`` of ``n_cells``, which sums to 1 for either ``measure``:
         ``"cells"`` by dominant fate or else status, and for a future-fate fit the mean ``"probability"`` of each
-        outcome and of staying unresolved. Parts that are no outcome have their name in brackets.
+        outcome and of staying unresolved. Parts that are no outcome have their name in brackets. By status, the one
+        ``measure`` is ``"status"``.
     """
+    check_choice("by", by, ("fate", "status"))
     fit = Fit(adata, key)
     mask = fit.population("selected" if population is None and groupby is None else population)[0]
     labels = fit.segment_labels if groupby is None else groups(adata, groupby, "groupby")
@@ -84,7 +94,9 @@ def composition(
     part = np.where(dominant >= 0, dominant, len(fit.fates) - 1 + status % len(STATUSES))
     names = [*fit.fates, *(f"({name})" for name in STATUSES[1:])]
     measures = {"cells": (part[mask, None] == np.arange(len(names)), names)}
-    if fit.mode == FUTURE:
+    if by == "status":
+        measures = {"status": (status[mask, None] % len(STATUSES) == np.arange(len(STATUSES)), list(STATUSES))}
+    elif fit.mode == FUTURE:
         mass = np.column_stack([fit.matrix("probability", fit.outcome_names), fit.values("ufp")])
         measures["probability"] = (mass[mask], [*fit.outcome_names, "(unresolved)"])
     rows = []

@@ -2,6 +2,7 @@
 
 from ._conditions import condition_stars, condition_trends, effects, posthoc, replicates
 from ._display import branch_velocity, rose, velocity_grid
+from ._fate_map import fate_map
 from ._genes import enrichment, genes, markers
 from ._models import validation
 from ._observed import calibration, rates
@@ -22,6 +23,7 @@ __all__ = [
     "condition_trends",
     "effects",
     "enrichment",
+    "fate_map",
     "genes",
     "heatmap",
     "intervals",

@@ -9,7 +9,6 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Circle, Wedge
 
 from sccs_ext import get
-from sccs_ext._core.fate.scores import defined_mean
 from sccs_ext._core.fate.star import arm_directions
 from sccs_ext._data.results.features import read_feature
 from sccs_ext._data.results.fit import Fit
@@ -44,19 +43,30 @@ def velocity_grid(
     Parameters
     ----------
     adata
-        Data with a fit.
+        Data with a fit that had a velocity.
     color
         A metric, `obs` column or gene.
     density
         1 gives a grid of 50 by 50 points.
+
+    See Also
+    --------
+    sccs_ext.get.velocity_grid
+    sccs_ext.pl.ordering
+
+    Examples
+    --------
+    >>> import sccs_ext as sccs
+    >>> adata = sccs.datasets.furcation(600, courses={"C": "retrograde"})
+    >>> sccs.tl.future_fate(adata, root="Root", fates=["A", "B", "C"])
+    >>> sccs.pl.velocity_grid(adata)
     """
     fit = Fit(adata, key)
     grid = get.velocity_grid(adata, density=density, key=key)
     axes = star_panels(fit, 1, ax)
     selected = fit.segment >= 0
-    tips = defined_mean(fit.matrix(fit.share)[fit.segment == 0])
     colors = paint(read_feature(fit, color), selected)
-    draw_star(axes[0], fit, selected, colors, tips, "Velocity on the star", anchors=False, alpha=0.3)
+    draw_star(axes[0], fit, selected, colors, None, "Velocity on the star", anchors=False, alpha=0.3)
     length = np.sqrt(np.hypot(grid["dx"], grid["dy"]))
     arrows = grid[["dx", "dy"]].div(length.where(length > 0) * length.quantile(0.95) * density / 0.05, axis=0)
     style = {"angles": "xy", "scale_units": "xy", "scale": 1, "width": 0.003, "headwidth": 4.5, "zorder": 4}
@@ -82,9 +92,21 @@ def rose(
     Parameters
     ----------
     adata
-        Data with a fit.
+        Data with a fit that had a velocity.
     n_bins
         Number of sectors.
+
+    See Also
+    --------
+    sccs_ext.get.rose
+    sccs_ext.pl.ordering
+
+    Examples
+    --------
+    >>> import sccs_ext as sccs
+    >>> adata = sccs.datasets.furcation(600, courses={"C": "retrograde"})
+    >>> sccs.tl.future_fate(adata, root="Root", fates=["A", "B", "C"])
+    >>> sccs.pl.rose(adata)
     """
     fit = Fit(adata, key)
     table = get.rose(adata, n_bins=n_bins, key=key).dropna()
@@ -120,9 +142,21 @@ def branch_velocity(
     Parameters
     ----------
     adata
-        Data with a fit.
+        Data with a fit that had a velocity.
     n_bins
         Bins along each arm.
+
+    See Also
+    --------
+    sccs_ext.get.branch_velocity
+    sccs_ext.pl.ordering
+
+    Examples
+    --------
+    >>> import sccs_ext as sccs
+    >>> adata = sccs.datasets.furcation(600, courses={"C": "retrograde"})
+    >>> sccs.tl.future_fate(adata, root="Root", fates=["A", "B", "C"])
+    >>> sccs.pl.branch_velocity(adata)
     """
     fit = Fit(adata, key)
     table = get.branch_velocity(adata, n_bins=n_bins, key=key)

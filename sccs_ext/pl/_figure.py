@@ -20,11 +20,14 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.text import Text
 
+from sccs_ext._data.results.palette import HOLLOW
+
 Where = Axes | Sequence[Axes] | np.ndarray | None
 Drawn = Axes | list[Axes] | Figure | None
 
 INK = "#262626"
 MUTED = "#666666"
+RING = "#a8a8a8"
 WARNING = "#b3261e"
 MAX_PANELS = 64
 _CAPTIONS = ContextVar("captions", default=True)
@@ -138,7 +141,8 @@ def panels(count: int, ax: Where, size: tuple[float, float] = (3.2, 2.8), ncols:
 def legend(ax: Axes, colors: Mapping[str, str], extra: Sequence[Any] = (), **options: Any) -> None:
     """A legend of coloured dots, beside the axes unless told otherwise."""
     handles = [
-        Line2D([], [], marker="o", ls="", ms=5, mew=0, color=color, label=name) for name, color in colors.items()
+        Line2D([], [], marker="o", ls="", ms=5, mew=0.6 * (color == HOLLOW), mec=RING, color=color, label=name)
+        for name, color in colors.items()
     ]
     handles += extra
     options = {"loc": "upper left", "bbox_to_anchor": (1, 1), "ncols": len(handles) // 15 + 1, **options}
@@ -162,11 +166,14 @@ def caption(axes: Sequence[Axes], ax: Where, text: str) -> None:
         axes[0].annotate(text, (0.5, 0), (0, -4), ha="center", va="top", fontsize=7, color=MUTED, **options)
 
 
-def stacked_bars(ax: Axes, shares: pd.DataFrame, colors: Mapping[str, str]) -> None:
-    """One horizontal bar for each row, divided among the columns."""
+def stacked_bars(
+    ax: Axes, shares: pd.DataFrame, colors: Mapping[str, str], hatches: Mapping[str, str] | None = None
+) -> None:
+    """One horizontal bar for each row, divided among the columns. Those with `hatches` are outlined and patterned."""
     left = np.zeros(len(shares))
     for name, values in shares.items():
-        ax.barh(range(len(shares)), values, 0.75, left=left, color=colors[str(name)], lw=0)
+        style: Any = {"hatch": hatches[str(name)], "ec": RING, "lw": 0.4} if hatches and name in hatches else {"lw": 0}
+        ax.barh(range(len(shares)), values, 0.75, left=left, color=colors[str(name)], **style)
         left = left + values.to_numpy()
     ax.set_yticks(range(len(shares)), list(shares.index))
     ax.set(xlim=(0, 1), ylim=(len(shares) - 0.5, -0.5))
@@ -186,3 +193,12 @@ def label_ticks(ax: Axes, labels: Sequence[str]) -> None:
     slant: Any = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
     ax.set_xticks(range(len(labels)), labels, **slant)
     ax.set_xlim(-0.6, len(labels) - 0.4)
+
+
+def share_text(value: float) -> str:
+    """A share with two decimals. A small one is not rounded to a zero, which would read as "never"."""
+    if np.isnan(value):
+        return "n/a"
+    if 0 < value < 0.005:
+        return "<0.01"
+    return ">0.99" if 0.995 <= value < 1 else f"{value:.2f}"

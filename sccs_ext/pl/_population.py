@@ -2,29 +2,35 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba_array
+from matplotlib.patches import Patch
 
 from sccs_ext import get
-from sccs_ext._core.fate.scores import LOW_REACH, LOW_SPECIFICITY
 from sccs_ext._core.fate.star import corners
 from sccs_ext._data.inputs.cell_sets import Cells
 from sccs_ext._data.results.features import metric_feature, read_feature
 from sccs_ext._data.results.fit import Fit
-from sccs_ext._data.results.metrics import METRICS, REACH, SPECIFICITY
-from sccs_ext._data.results.palette import COMPETING_COLORS, GREY
+from sccs_ext._data.results.metrics import FUTURE, METRICS, REACH, SPECIFICITY
+from sccs_ext._data.results.palette import COMPETING_COLORS, GREY, HOLLOW, STATUS_COLORS
+from sccs_ext._utils.arguments import check_choice
 
-from ._figure import INK, MUTED, Where, caption, legend, panels, plot, stacked_bars
+from ._figure import INK, MUTED, RING, Where, caption, legend, panels, plot, stacked_bars
 from ._points import cell_scatter, paint, sample
 
 if TYPE_CHECKING:
     from anndata import AnnData
 
-# Beside the fates' own colours, whatever is no fate is a shade of grey.
-_UNCOMMITTED = {"(ambiguous)": "#ececec", "(low_reach)": "#aab4be", "(unresolved)": GREY}
+# Whatever is no fate has no colour, since a fate may have any, and is told apart by its hatching.
+_HATCHES = {"(ambiguous)": "", "(low_reach)": "....", "(unresolved)": "/////"}
+_TITLES = {
+    "cells": ("Dominant fate", "Share of cells"),
+    "probability": ("Outcome", "Mean probability"),
+    "status": ("Status", "Share of cells"),
+}
 _HEATMAP_CELLS = 3000
 
 
@@ -32,6 +38,7 @@ _HEATMAP_CELLS = 3000
 def composition(
     adata: AnnData,
     *,
+    by: Literal["fate", "status"] = "fate",
     groupby: str | None = None,
     population: Cells | None = None,
     key: str = "sccs",
@@ -41,28 +48,54 @@ def composition(
 ) -> list[Axes]:
     """Show each group's cells by dominant fate and, for a future-fate fit, its mean probabilities.
 
-    One panel for each. The numbers are in :func:`~sccs_ext.get.composition`.
+    One panel for each; or one in all, by status. The numbers are in :func:`~sccs_ext.get.composition`.
 
     Parameters
     ----------
     adata
         Data with a fit.
-    groupby, population
+    by, groupby, population
         As in :func:`~sccs_ext.get.composition`.
+
+    See Also
+    --------
+    sccs_ext.get.composition
+    sccs_ext.get.summary
+
+    Examples
+    --------
+    >>> import sccs_ext as sccs
+    >>> adata = sccs.datasets.furcation(600, conditions=2, effect=1)
+    >>> sccs.tl.future_fate(adata, root="Root", fates=["A", "B", "C"])
+    >>> sccs.pl.composition(adata)
+    >>> sccs.pl.composition(adata, by="status", groupby="condition")
     """
     fit = Fit(adata, key)
-    table = get.composition(adata, groupby=groupby, population=population, key=key)
+    table = get.composition(adata, by=by, groupby=groupby, population=population, key=key)
     if (count := table["group"].nunique()) > 200:
         raise ValueError(f"obs[{groupby!r}] makes {count:,} bars, and the limit is 200. Group by a column of labels.")
-    colors = _UNCOMMITTED | dict(zip(fit.outcome_names[len(fit.fates) :], COMPETING_COLORS, strict=False)) | fit.colors
-    titles = {"cells": ("Dominant fate", "Share of cells"), "probability": ("Outcome", "Mean probability")}
-    axes = panels(table["measure"].nunique(), ax, (4.4, 1.1 + 0.3 * max(count, len(fit.outcome_names))))
+    colors = dict(zip(fit.outcome_names[len(fit.fates) :], COMPETING_COLORS, strict=False)) | fit.colors
+    colors = STATUS_COLORS if by == "status" else colors | dict.fromkeys(_HATCHES, HOLLOW)
+    axes = panels(table["measure"].nunique(), ax, (3.6, 1.4 + 0.25 * count + 0.05 * len(fit.outcome_names)))
     table["group"] = [f"{row.group} ({row.n_cells:,})" for row in table.itertuples()]
     for panel, (measure, rows) in zip(axes, table.groupby("measure", sort=False), strict=True):
         shares = rows.pivot_table("share", "group", "part", sort=False)
-        stacked_bars(panel, shares, colors)
-        panel.set(title=titles[measure][0], xlabel=titles[measure][1])
-        legend(panel, {name: colors[name] for name in shares if name in fit.outcome_names or shares[name].any()})
+        stacked_bars(panel, shares, colors, _HATCHES)
+        title, label = _TITLES[measure]
+        panel.set(title=title, xlabel=label)
+    axes[0].set_ylabel(f"{groupby or 'Segment'} (cells)")
+    if ax is None:
+        for panel in axes[1:]:
+            panel.set_yticks([])
+    drawn = [
+        part
+        for part in table["part"].unique()
+        if part in fit.outcome_names or table["share"][table["part"] == part].any()
+    ]
+    hatched = [
+        Patch(fc=HOLLOW, ec=RING, lw=0.4, hatch=_HATCHES[part], label=part) for part in drawn if part in _HATCHES
+    ]
+    legend(axes[-1], {part: colors[part] for part in drawn if part not in _HATCHES}, hatched)
     return axes
 
 
@@ -71,15 +104,17 @@ def reach_specificity(
     adata: AnnData,
     color: str = "dominant_fate",
     *,
+    x: Literal["reach", "priming"] = "reach",
     population: Cells | None = None,
     key: str = "sccs",
     ax: Where = None,
     show: bool | None = None,
     return_fig: bool = False,
 ) -> list[Axes]:
-    """Set each cell's reach against its specificity. Only a cell that is high in both is committed.
+    """Set each cell's reach against its specificity. Only a cell that is high in both can be committed.
 
-    The numbers are in :func:`~sccs_ext.get.cells`.
+    The lines are the fit's own thresholds. The default model also asks for priming, and as nearly all of its walks
+    arrive, ``x="priming"`` then tells more. The numbers are in :func:`~sccs_ext.get.cells`.
 
     Parameters
     ----------
@@ -87,20 +122,42 @@ def reach_specificity(
         Data with a fit.
     color
         A metric, `obs` column or gene.
+    x
+        What to put on the horizontal axis. The instantaneous mode has no priming.
     population
         Other cells than the root: fates, labels, cell names, a mask, ``"selected"`` or ``"all"``.
+
+    See Also
+    --------
+    sccs_ext.pl.composition
+    sccs_ext.get.cells
+
+    Examples
+    --------
+    >>> import sccs_ext as sccs
+    >>> adata = sccs.datasets.furcation(600)
+    >>> sccs.tl.future_fate(adata, root="Root", fates=["A", "B", "C"])
+    >>> sccs.pl.reach_specificity(adata, x="priming")
     """
     fit = Fit(adata, key)
-    x = METRICS[REACH[fit.mode]]
-    y = METRICS[SPECIFICITY[fit.mode]]
+    check_choice("x", x, ("reach", "priming") if fit.mode == FUTURE else ("reach",))
+    across = METRICS[REACH[fit.mode] if x == "reach" else x]
+    up = METRICS[SPECIFICITY[fit.mode]]
     mask, described = fit.population(population)
-    xy = np.column_stack([fit.values(x.key), fit.values(y.key)])
-    axes = panels(1, ax, (4.6, 3.5))
-    cell_scatter(axes, ax, xy, mask, read_feature(fit, color))
-    axes[0].plot([LOW_REACH] * 2, [0, 1], [LOW_REACH, 1], [LOW_SPECIFICITY] * 2, color=MUTED, ls="--", lw=0.7)
-    for name, place in (("low reach", (0.02, 0.96)), ("committed", (0.27, 0.96)), ("ambiguous", (0.27, 0.2))):
-        axes[0].text(*place, name, color=MUTED, fontsize=7.5, zorder=4)
-    axes[0].set(xlim=(0, 1.02), ylim=(-0.02, 1.02), xlabel=x.label(), ylabel=y.label(), title=f"Cells: {described}")
+    xy = np.column_stack([fit.values(across.key), fit.values(up.key)])
+    (panel,) = axes = panels(1, ax, (4.2, 3.2))
+    least = fit.thresholds
+    left = getattr(least, x)
+    other = "priming" if x == "reach" else "reach"
+    note = "Shaded: committed" + (
+        f", given a {other} of at least {getattr(least, other):g}." if getattr(least, other) else "."
+    )
+    cell_scatter(axes, ax, xy, mask, read_feature(fit, color), note)
+    panel.fill_between([left, 1.02], least.specificity, 1.02, color="#f3f3f3", lw=0, zorder=0)
+    panel.plot([left, left, 1.02], [1.02, least.specificity, least.specificity], color=MUTED, ls="--", lw=0.7)
+    panel.set(
+        xlim=(-0.02, 1.02), ylim=(-0.02, 1.02), xlabel=across.label(), ylabel=up.label(), title=f"Cells: {described}"
+    )
     return axes
 
 
@@ -127,6 +184,18 @@ def simplex(
         A metric, `obs` column or gene. By default the reach, which CFA alone hides.
     population
         Other cells than the root: fates, labels, cell names, a mask, ``"selected"`` or ``"all"``.
+
+    See Also
+    --------
+    sccs_ext.get.simplex
+    sccs_ext.pl.star
+
+    Examples
+    --------
+    >>> import sccs_ext as sccs
+    >>> adata = sccs.datasets.furcation(600)
+    >>> sccs.tl.future_fate(adata, root="Root", fates=["A", "B", "C"])
+    >>> sccs.pl.simplex(adata, "priming")
     """
     fit = Fit(adata, key)
     (panel,) = panels(1, ax, (4.8, 3.7))
@@ -137,7 +206,7 @@ def simplex(
     panel.set_title(f"{METRICS[fit.share].short} of cells: {described}")
     if len(fit.fates) == 2:
         panel.set_xticks([-1, 0, 1], [fit.fates[0], "even", fit.fates[1]])
-        panel.set(xlim=(-1.05, 1.05), ylim=(0, 1.03), ylabel=reach.label())
+        panel.set(xlim=(-1.05, 1.05), ylim=(0, 1.03), xlabel=METRICS[fit.share].label(), ylabel=reach.label())
         return [panel]
     points = corners(len(fit.fates))
     middle = 0.25 * (len(fit.fates) == 3)
@@ -179,6 +248,18 @@ def heatmap(
         ``"cfa"`` (the default), ``"probability"`` or ``"affinity"``; any other metric gives a single row.
     population
         The cells to show: ``"root"``, fates, labels, cell names, a mask, ``"selected"`` or ``"all"``.
+
+    See Also
+    --------
+    sccs_ext.get.cells
+    sccs_ext.pl.composition
+
+    Examples
+    --------
+    >>> import sccs_ext as sccs
+    >>> adata = sccs.datasets.furcation(600)
+    >>> sccs.tl.future_fate(adata, root="Root", fates=["A", "B", "C"])
+    >>> sccs.pl.heatmap(adata)
     """
     fit = Fit(adata, key)
     measures = fit.measures([metric or fit.share])

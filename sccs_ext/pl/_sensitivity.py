@@ -1,8 +1,10 @@
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+import textwrap
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
@@ -10,7 +12,8 @@ from sccs_ext import get
 from sccs_ext._data.results.fit import Fit
 from sccs_ext._data.results.metrics import METRICS
 
-from ._figure import INK, MUTED, Where, caption, legend, panels, plot
+from ._figure import INK, MUTED, Where, caption, legend, panels, plot, stacked_bars
+from ._trust import marked
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -26,69 +29,123 @@ def sensitivity(
     show: bool | None = None,
     return_fig: bool = False,
 ) -> list[Axes]:
-    """Show how the root's scores move with the horizon and the anchors, and state which conclusions hold.
+    """Show how the root's scores move with the horizon, the anchors and the model.
 
-    Four panels. The numbers are in :func:`~sccs_ext.get.sensitivity`, and the statements in
-    :func:`~sccs_ext.get.conclusions`.
+    Four panels, and a fifth if other credible models were tried. The numbers are in
+    :func:`~sccs_ext.get.sensitivity`, and :func:`~sccs_ext.get.conclusions` says in words which conclusions hold.
 
     Parameters
     ----------
     adata
         Data after :func:`~sccs_ext.tl.sensitivity`.
+
+    See Also
+    --------
+    sccs_ext.tl.sensitivity
+    sccs_ext.get.conclusions
+    sccs_ext.pl.validation
+
+    Examples
+    --------
+    >>> import sccs_ext as sccs
+    >>> adata = sccs.datasets.furcation(600)
+    >>> sccs.tl.future_fate(adata, root="Root", fates=["A", "B", "C"])
+    >>> sccs.tl.sensitivity(adata)
+    >>> sccs.pl.sensitivity(adata)
     """
     fit = Fit(adata, key, result=result)
     table = get.sensitivity(adata, key=key, result=result)
-    axes = by_horizon, by_anchors, others, cells = panels(4, ax, (4.1, 3.1), 2)
+    models = table[table["anchor_rule"] == "model"]
+    axes = _panels(ax, with_models=len(models) > 0)
+    by_horizon, by_anchors, scores, cells = axes[:4]
     grid = table[table["anchor_rule"] == "quantile"]
-    equal = table[table["anchor_rule"] == "equal"]
-    horizons = grid["effective_horizon"].unique()
-    quantiles = grid["anchor_quantile"].unique()
-    horizon = horizons[np.abs(np.log(horizons / fit.params["effective_horizon"])).argmin()]
-    quantile = quantiles[np.abs(quantiles - fit.params.get("anchor_quantile", 0)).argmin()]
-
-    def curve(panel: Axes, fate: str, column: str, color: str, style: str = "-") -> None:
-        wide = grid[grid["fate"] == fate].pivot(index="effective_horizon", columns="anchor_quantile", values=column)
-        panel.plot(wide.index, wide[quantile], color=color, marker="o", ms=3, ls=style)
-        panel.fill_between(wide.index, wide.min(axis=1), wide.max(axis=1), color=color, alpha=0.15, lw=0)
+    quantile = _nearest(grid["anchor_quantile"], fit.params.get("anchor_quantile", 0))
 
     for fate in fit.fates:
-        curve(by_horizon, fate, "cfa", fit.colors[fate])
-        line = grid[(grid["fate"] == fate) & (grid["effective_horizon"] == horizon)]
-        spots = equal[equal["fate"] == fate]
-        by_anchors.plot(range(len(line)), line["cfa"], color=fit.colors[fate], marker="o", ms=3)
-        by_anchors.plot(len(line) + np.arange(len(spots)), spots["cfa"], "D", color=fit.colors[fate], ms=4.5)
-    ticks = [*(f"{q:g}" for q in quantiles), *(f"{count:g}\neach" for count in equal["anchor_count"].unique())]
-    by_anchors.set_xticks(range(len(ticks)), ticks)
-    by_anchors.set(xlabel="Anchor quantile, or equal count", title=f"Root CFA at horizon {horizon:g}")
-    legend(by_anchors, {fate: fit.colors[fate] for fate in fit.fates})
+        _curve(by_horizon, grid[grid["fate"] == fate], "cfa", quantile, color=fit.colors[fate])
+    by_horizon.set(title="By horizon", ylabel="Mean root CFA")
+    _draw_anchors(by_anchors, fit, table)
 
-    lines = (
-        (others, {name: METRICS[name].short for name in ("dfr", "ffs", "rc")}, "Reach and specificity of the root"),
-        (
-            cells,
-            {"top_fate_agreement": "highest fate", "status_agreement": "status"},
-            "Root cells that agree with the fit",
-        ),
-    )
-    for panel, columns, title in lines:
-        styles = dict(zip(columns, ("-", "--", ":"), strict=False))
-        for column, style in styles.items():
-            curve(panel, fit.fates[0], column, INK, style)
-        handles = [Line2D([], [], color=INK, ls=styles[column], label=label) for column, label in columns.items()]
-        legend(panel, {}, handles, loc="best", bbox_to_anchor=None)
-        panel.set_title(title)
-    for panel in (by_horizon, others, cells):
-        panel.axvline(fit.params["effective_horizon"], color=MUTED, lw=0.6, zorder=0)
-        panel.set(xscale="log", xlabel="Effective horizon")
-        shown = horizons[:: len(horizons) // 8 + 1]
-        panel.set_xticks(shown, [f"{h:g}" for h in shown])
-        panel.minorticks_off()
-    by_horizon.set_title("Root CFA")
-    for panel in axes:
+    settings = grid[grid["fate"] == fit.fates[0]]
+    _draw_lines(scores, settings, {name: METRICS[name].short for name in ("dfr", "ffs", "rc")}, quantile)
+    scores.set(title="Reach and specificity", ylabel="Root mean")
+    _draw_lines(cells, settings, {"top_fate_agreement": "highest fate", "status_agreement": "status"}, quantile)
+    cells.set(title="Agreement with the fit", ylabel="Share of root cells")
+    for panel in (by_horizon, scores, cells):
+        _horizon_axis(panel, grid["effective_horizon"].unique(), fit.params["effective_horizon"])
+    for panel in axes[:4]:
         panel.set_ylim(-0.03, 1.03)
-    verdicts = get.conclusions(adata, key=key, result=result)
-    notes = [
-        f"{'Holds' if row.holds else 'Does not hold throughout'}: {row.statement}" for row in verdicts.itertuples()
-    ]
-    caption(axes, ax, "\n".join([f"Lines: anchor quantile {quantile:g}. Bands: the range over quantiles.", *notes]))
+    if len(models):
+        _draw_models(axes[4], fit, models)
+    beside = axes[4] if len(models) else by_anchors
+    legend(beside, {marked(fit, fate): fit.colors[fate] for fate in fit.fates})
+    caption(axes, ax, f"Lines: anchor quantile {quantile:g}. Bands: the range over quantiles. Upright line: the fit.")
     return axes
+
+
+def _panels(ax: Where, *, with_models: bool) -> list[Axes]:
+    """Two rows of two, and beside them a tall panel for the models."""
+    if ax is not None or not with_models:
+        return panels(4 + with_models, ax, (3.2, 2.3), 2)
+    (whole,) = panels(1, None, (7.2, 4.4))
+    figure: Any = whole.figure
+    figure.clear()
+    named = figure.subplot_mosaic("abe;cde", width_ratios=[1, 1, 1.15])
+    return [named[letter] for letter in "abcde"]
+
+
+def _nearest(values: pd.Series, wanted: float) -> float:
+    return values.iloc[np.abs(values.to_numpy() - wanted).argmin()]
+
+
+def _curve(ax: Axes, rows: pd.DataFrame, column: str, quantile: float, **style: Any) -> None:
+    """One column over the horizons at one quantile, in a band that spans all quantiles."""
+    wide = rows.pivot(index="effective_horizon", columns="anchor_quantile", values=column)
+    ax.plot(wide.index, wide[quantile], marker="o", ms=2.5, lw=1.2, **style)
+    ax.fill_between(wide.index, wide.min(axis=1), wide.max(axis=1), color=style["color"], alpha=0.15, lw=0)
+
+
+def _draw_lines(ax: Axes, settings: pd.DataFrame, labels: dict[str, str], quantile: float) -> None:
+    handles = []
+    for (column, label), style in zip(labels.items(), ("-", "--", ":"), strict=False):
+        _curve(ax, settings, column, quantile, color=INK, ls=style)
+        handles.append(Line2D([], [], color=INK, lw=1.2, ls=style, label=label))
+    legend(ax, {}, handles, loc="best", bbox_to_anchor=None, fontsize=7, labelspacing=0.2)
+
+
+def _horizon_axis(ax: Axes, horizons: np.ndarray, fitted: float) -> None:
+    ax.axvline(fitted, color=MUTED, lw=0.6, zorder=0)
+    ax.set(xscale="log", xlabel="Effective horizon (steps)")
+    shown = horizons[:: (len(horizons) + 3) // 4]
+    ax.set_xticks(shown, [f"{horizon:g}" for horizon in shown])
+    ax.minorticks_off()
+
+
+def _draw_anchors(ax: Axes, fit: Fit, table: pd.DataFrame) -> None:
+    """Root CFA by the anchors' quantile, and then with equal counts, at the horizon nearest the fit's."""
+    grid = table[table["anchor_rule"] == "quantile"]
+    equal = table[table["anchor_rule"] == "equal"]
+    distance = np.abs(np.log(grid["effective_horizon"] / fit.params["effective_horizon"]))
+    grid = grid[grid["effective_horizon"] == grid["effective_horizon"][distance.idxmin()]]
+    for fate in fit.fates:
+        line = grid["cfa"][grid["fate"] == fate]
+        spots = equal["cfa"][equal["fate"] == fate]
+        ax.plot(range(len(line)), line, color=fit.colors[fate], marker="o", ms=2.5, lw=1.2)
+        ax.plot(len(line) + np.arange(len(spots)), spots, "D", color=fit.colors[fate], ms=4)
+    ticks = [f"{quantile:g}" for quantile in grid["anchor_quantile"].unique()]
+    ticks += [f"{count:g}\neach" for count in equal["anchor_count"].unique()]
+    ax.set_xticks(range(len(ticks)), ticks)
+    ax.set(xlabel="Anchor quantile" + ", or count" * bool(len(equal)), ylabel="Mean root CFA", title="By anchors")
+
+
+def _draw_models(ax: Axes, fit: Fit, models: pd.DataFrame) -> None:
+    """The root's CFA under the fit's model and each other credible one, each name above its bar."""
+    fitted = fit.table("sensitivity", "fit")["cfa"].to_numpy()
+    cfa = np.vstack([fitted, models["cfa"].to_numpy().reshape(-1, len(fit.fates))])
+    stacked_bars(ax, pd.DataFrame(cfa, columns=fit.fates).fillna(0), fit.colors)
+    for bar in ax.patches:
+        bar.set(y=bar.get_y() + 0.4, height=0.4)  # type: ignore[attr-defined]
+    for row, name in enumerate(["the fit", *models["model"][:: len(fit.fates)]]):
+        ax.text(0, row - 0.02, textwrap.fill(name, 32), fontsize=6.5, va="bottom", linespacing=0.9, color=INK)
+    ax.spines["left"].set_visible(False)
+    ax.set(yticks=[], xlabel="Mean root CFA", title="By credible model")

@@ -2,30 +2,36 @@ from __future__ import annotations
 
 import textwrap
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.font_manager import FontProperties
-from matplotlib.lines import Line2D
 from matplotlib.textpath import TextToPath
+from scipy import sparse
 
 from sccs_ext._core.fate.scores import defined_mean
 from sccs_ext._core.fate.star import HUB, ROOT_LENGTH, arm_directions, half_width
+from sccs_ext._core.markov.neighbours import agreement
+from sccs_ext._core.markov.sparse_rows import check_structure
 from sccs_ext._data.inputs.columns import groups
-from sccs_ext._data.results.features import read_features
+from sccs_ext._data.results.features import read_features, with_palette
 from sccs_ext._data.results.fit import Fit
 from sccs_ext._data.results.metrics import METRICS
+from sccs_ext._data.results.palette import Palette
+from sccs_ext._data.results.verdict import doubted_fates
 
-from ._figure import INK, MUTED, Where, caption, legend, panels, plot
-from ._points import MAX_CELLS, Paint, paint, point_size, sample, scatter
+from ._figure import INK, MUTED, WARNING, Where, caption, legend, panels, plot, share_text
+from ._points import MAX_CELLS, Limit, Paint, key_mark, paint, point_size, sample, scatter
+from ._trust import anchor_marks, doubt_key, marked
 
 if TYPE_CHECKING:
     from anndata import AnnData
 
 _TIP = 1.075  # the dot in the fate's colour
 _GAP = 0.05  # from the dot to the text
-_MAX_RINGS = 60
+_OF_FATES = ("dominant_fate", "segment", "anchor")
 
 
 @plot
@@ -35,15 +41,17 @@ def star(
     *,
     split_by: str | None = None,
     anchors: bool = True,
+    palette: Palette = None,
     size: float | None = None,
     cmap: Any = None,
-    vmin: float | None = None,
-    vmax: float | None = None,
+    vmin: Limit = None,
+    vmax: Limit = None,
     title: str | None = None,
     ncols: int = 3,
     max_cells: int | None = MAX_CELLS,
     layer: str | None = None,
     use_raw: bool | None = None,
+    obsm: str | None = None,
     key: str = "sccs",
     ax: Where = None,
     show: bool | None = None,
@@ -52,7 +60,12 @@ def star(
     """Draw the root and its fates as a star, with each fate's mean root CFA at its tip.
 
     A cell's distance along its arm is its rank in the ordering, and the sideways spread is jitter. The star is for
-    display only: no score depends on it. Undefined cells are grey.
+    display only: no score depends on it. Cells that are not committed are hollow, and undefined numbers are grey. A
+    fate that failed validation is marked "(!)".
+
+    Under the default model a fate's own cells are its anchors, and so are all committed to it. Their colour is then the
+    paler the fewer of their neighbours share their label, which shows where a fate blends into the root or
+    another fate.
 
     Parameters
     ----------
@@ -60,15 +73,20 @@ def star(
         Data with a fit, of either mode.
     color
         A metric by any of its names, another column of :func:`~sccs_ext.get.cells`, an `obs` column or a gene; or a
-        list, for one panel each. ``"cfa"`` gives one panel for each fate.
+        list, for one panel each. ``"cfa"`` gives one panel for each fate. Only panels of CFA or the dominant
+        fate have numbers at their tips.
     split_by
         An `obs` column, for one panel a group, on one colour scale. The tips then show each group's own root mean.
     anchors
-        Ring the anchors. Of a large set, 60 are ringed.
+        Ring the anchors; or, where they are a whole fate, mark its stray cells, which are none. At most 60 a fate.
+    palette
+        Colours of labels: a mapping from some labels or fates to colours, a list, or the name of a colour map. A list
+        or a map colours the fates, unless `color` has labels of its own.
     size
         Marker area, in points squared.
     cmap, vmin, vmax
-        Colour scale of numeric values. Metrics use their full range, and signed ones a scale centred on zero.
+        Colour scale of numeric values. Metrics use their full range, and signed ones a scale centred on zero. A limit
+        may be a percentile, such as ``"p99"``.
     title
         In place of the name of `color`.
     ncols
@@ -77,10 +95,26 @@ def star(
         Draw a random sample of this many cells, keeping small arms whole. The numbers always use all cells.
     layer, use_raw
         Where to read genes, as in scanpy.
+    obsm
+        A table in `obsm` whose columns `color` may name, such as decoupler's ``"score_ulm"``.
+
+    See Also
+    --------
+    sccs_ext.pl.fate_map
+    sccs_ext.get.cells
+
+    Examples
+    --------
+    >>> import sccs_ext as sccs
+    >>> adata = sccs.datasets.furcation(600)
+    >>> sccs.tl.future_fate(adata, root="Root", fates=["A", "B", "C"])
+    >>> sccs.pl.star(adata)
+    >>> sccs.pl.star(adata, ["priming", "marker_A"], vmax="p99")
     """
     fit = Fit(adata, key)
     selected = fit.population("selected")[0]
-    paints = [paint(feature, selected, cmap, vmin, vmax) for feature in read_features(fit, color, layer, use_raw)]
+    features = with_palette(fit, read_features(fit, color, layer, use_raw, obsm), palette)
+    paints = [paint(feature, selected, cmap, vmin, vmax) for feature in features]
     parts = {"": selected}
     if split_by is not None:
         labels = groups(adata, split_by, "split_by")
@@ -95,12 +129,33 @@ def star(
     for colors in paints:
         for group, mask in parts.items():
             heading = colors.feature.title if title is None else title
-            tips = defined_mean(shares[mask & (fit.segment == 0)])
+            tips = defined_mean(shares[mask & (fit.segment == 0)]) if _shows_shares(fit, colors) else None
             heading = f"{group}\n{heading}".strip()
             draw_star(next(panel), fit, mask, colors, tips, heading, size=size, max_cells=max_cells, anchors=anchors)
+    notes = []
+    if any(_shows_shares(fit, colors) for colors in paints):
+        notes.append(f"At the tips: mean {METRICS[fit.share].short} of the root cells.")
     if max_cells is not None and largest > max_cells:
-        caption(axes, ax, f"A sample of {max_cells:,} cells is drawn. The numbers use all cells.")
+        notes.append(f"A sample of {max_cells:,} cells is drawn. The numbers use all cells.")
+    if notes:
+        caption(axes, ax, " ".join(notes))
     return axes
+
+
+def _shows_shares(fit: Fit, colors: Paint) -> bool:
+    feature = colors.feature
+    return feature.name == "dominant_fate" or feature.metric is METRICS[fit.share]
+
+
+def _faded(fit: Fit, colors: Paint) -> Paint:
+    """Fade the dominant fate of anchors by their neighbours' labels, where a flat colour would say nothing."""
+    graph = fit.adata.obsp.get(f"{fit.key}_neighbors", fit.adata.obsp.get("connectivities"))
+    if colors.feature.name != "dominant_fate" or not fit.takes_cores or graph is None or not fit.intact:
+        return colors
+    if sparse.issparse(graph):
+        check_structure(graph, "The neighbour graph")
+    alike = agreement(sparse.csr_matrix(graph), fit.segment)
+    return replace(colors, depth=np.where((fit.anchor_codes >= 0) & (fit.segment > 0), alike, 1))
 
 
 def star_panels(fit: Fit, count: int, ax: Where, ncols: int = 3) -> list[Axes]:
@@ -111,7 +166,8 @@ def star_panels(fit: Fit, count: int, ax: Where, ncols: int = 3) -> list[Axes]:
     for panel in axes:
         panel.set_axis_off()
     if ax is None:
-        axes[0].figure.draw_without_rendering()  # type: ignore[union-attr]  # settles the room that labels must fit in
+        figure: Any = axes[0].figure
+        figure.get_layout_engine().execute(figure)  # settles the room that labels must fit in
     return axes
 
 
@@ -120,7 +176,7 @@ def draw_star(
     fit: Fit,
     mask: np.ndarray,
     colors: Paint,
-    tips: np.ndarray,
+    tips: np.ndarray | None,
     title: str,
     *,
     size: float | None = None,
@@ -128,33 +184,37 @@ def draw_star(
     anchors: bool = True,
     alpha: float | None = None,
 ) -> None:
-    """Draw one star of the cells in `mask`, with the values `tips` at the ends of its arms."""
+    """Draw one star of the cells in `mask`, with the values `tips`, if any, at the ends of its arms."""
     xy = fit.star
     cells = sample(mask, max_cells, fit.segment)
     size = size or point_size(len(cells))
-    _frame(ax, fit, tips, int(np.count_nonzero(mask & (fit.segment == 0))), tinted=colors.scale is None)
+    colors = _faded(fit, colors)
+    scale = _frame(ax, fit, tips, int(np.count_nonzero(mask & (fit.segment == 0))), tinted=colors.scale is None)
     scatter(ax, xy, cells, colors, size, alpha=alpha)
-    extra = []
-    if anchors and (mask & (fit.anchor_codes >= 0)).any():
-        ringed = np.concatenate(
-            [sample(mask & (fit.anchor_codes == code), _MAX_RINGS) for code in range(len(fit.outcome_names))]
-        )
-        scatter(ax, xy, ringed, colors, max(1.3 * size, 7), edgecolors=INK, linewidths=0.45, zorder=3, gid="anchors")
-        extra.append(Line2D([], [], marker="o", ls="", ms=4.5, mfc="none", mec=INK, mew=0.6, label="anchor"))
-
-    # The corner under the root arm is free, so the key goes there unless it is long.
-    entries = colors.entries(cells)
-    if colors.feature.name in ("dominant_fate", "segment", "anchor"):
-        entries = {name: value for name, value in entries.items() if name not in fit.fates}
-    colors.colorbar(ax, (-ROOT_LENGTH + 0.05, -0.28, 0.65, 0.05), transform=ax.transData, orientation="horizontal")
-    place: Any = {
-        "bbox_to_anchor": (-ROOT_LENGTH, -0.17 if colors.scale is None else -0.43),
-        "bbox_transform": ax.transData,
-    }
-    if len(entries) > 5 or max(map(len, entries), default=0) > 16:
-        place = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "ncols": 3 if max(map(len, entries)) <= 16 else 2}
-    legend(ax, entries, extra, borderpad=0, borderaxespad=0, labelspacing=0.3, handlelength=1.2, **place)
+    extra = anchor_marks(ax, fit, xy, mask, colors, size=size) if anchors else []
+    if colors.depth is not None:
+        extra.insert(0, key_mark("pale: at a border", color=fit.colors[fit.fates[0]], alpha=0.3))
+    _key(ax, fit, colors, cells, [*extra, *doubt_key(fit)], scale)
     ax.set_title(title)
+
+
+def _key(ax: Axes, fit: Fit, colors: Paint, cells: np.ndarray, extra: list[Any], scale: float) -> None:
+    """The corner under the root arm is free, so the key goes there unless it is long. `scale` is inches a unit."""
+    entries = colors.entries(cells)
+    if colors.feature.name in _OF_FATES:
+        entries = {fate: fit.colors[fate] for fate in fit.fates} | entries
+    colors.colorbar(ax, (-ROOT_LENGTH + 0.05, -0.28, 0.65, 0.05), transform=ax.transData, orientation="horizontal")
+    labels = [*entries, *(handle.get_label() for handle in extra)]
+    if not labels:
+        return
+    top = -0.17 if colors.scale is None else -0.45
+    width = _widest(labels, 8)
+    fitting = min(8, (top - ax.get_ylim()[0]) * scale * 72 / (1.3 * len(labels)), 8 * scale / (width + 0.2))
+    place: Any = {"bbox_to_anchor": (-ROOT_LENGTH, top), "bbox_transform": ax.transData, "fontsize": fitting}
+    if fitting < 5.5:
+        ncols = max(int(np.ptp(ax.get_xlim()) * scale / (width * 7 / 8 + 0.2)), 1)
+        place = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "ncols": ncols, "fontsize": 7}
+    legend(ax, entries, extra, borderpad=0, borderaxespad=0, labelspacing=0.3, handlelength=1.2, **place)
 
 
 def _extent(fit: Fit) -> np.ndarray:
@@ -163,33 +223,35 @@ def _extent(fit: Fit) -> np.ndarray:
     return np.array([[-ROOT_LENGTH - 0.04, _TIP * directions[:, 0].max() + _GAP], [min(-top, -0.75), top]])
 
 
-def _tip_texts(fit: Fit, tips: np.ndarray) -> list[str]:
+def _tip_texts(fit: Fit, tips: np.ndarray | None) -> list[str]:
     few = len(fit.fates) <= 5
+    names = [marked(fit, fate) for fate in fit.fates]
+    names = [textwrap.fill(name, 24) if few and len(name) > 24 else name for name in names]
+    if tips is None:
+        return names
+    gap = "\n" if few else "  "
     word = METRICS[fit.share].short
-    # A small share is not rounded to a zero, which would read as "never".
-    values = [
-        "n/a" if np.isnan(v) else "<0.01" if v < 0.005 and v != 0 else ">0.99" if v >= 0.995 and v != 1 else f"{v:.2f}"
-        for v in tips
-    ]
-    names = [textwrap.fill(name, 24) if few and len(name) > 24 else name for name in fit.fates]
-    return [f"{name}{chr(10) if few else '  '}{word} {value}" for name, value in zip(names, values, strict=True)]
+    return [f"{name}{gap}{word} {share_text(value)}" for name, value in zip(names, tips, strict=True)]
 
 
 def _lines(texts: list[str]) -> int:
     return max(text.count("\n") + 1 for text in texts)
 
 
-def _widest(texts: list[str], size: float) -> float:
+def _widest(texts: Sequence[Any], size: float) -> float:
     """Width of the longest line, in inches."""
     measure = TextToPath().get_text_width_height_descent
     font = FontProperties(size=size)
-    return max(measure(line, font, ismath=False)[0] for text in texts for line in text.splitlines()) / 72
+    return max(measure(line, font, ismath=False)[0] for text in texts for line in text.splitlines() or [""]) / 72
 
 
-def _frame(ax: Axes, fit: Fit, tips: np.ndarray, n_root: int, tinted: bool) -> None:
-    """Draw the arms and their labels, at the largest scale at which the labels fit and do not touch."""
+def _frame(ax: Axes, fit: Fit, tips: np.ndarray | None, n_root: int, tinted: bool) -> float:
+    """Draw the arms and their labels, at the largest scale at which the labels fit and do not touch.
+
+    Returns that scale, in inches a unit. It is the same with and without `tips`, so that panels match.
+    """
     directions = arm_directions(len(fit.fates))
-    texts = _tip_texts(fit, tips)
+    texts = _tip_texts(fit, np.zeros(len(fit.fates)) if tips is None else tips)
     (left, right), (bottom, top) = _extent(fit)
     box = np.array(ax.get_position(original=True).size) * ax.figure.bbox.size / ax.figure.dpi
     label = min(_widest(texts, 9), box[0] / 2)
@@ -199,17 +261,19 @@ def _frame(ax: Axes, fit: Fit, tips: np.ndarray, n_root: int, tinted: bool) -> N
     ax.set(xlim=(left, right + _widest(texts, size) / scale), ylim=(bottom, top), aspect="equal")
     ax.plot([-ROOT_LENGTH, 0], [0, 0], color=MUTED, lw=0.5, alpha=0.5, zorder=1)
     along = np.linspace(HUB, 1, 30)
-    for name, text, (x, y) in zip(fit.fates, texts, directions, strict=True):
+    for name, text, (x, y) in zip(fit.fates, _tip_texts(fit, tips), directions, strict=True):
         across = np.r_[half_width(len(texts), along), -half_width(len(texts), along[::-1])] * 1.15
         # A tint would distort a colour scale.
         outline = np.r_[along, along[::-1]]
         tint = fit.colors[name] if tinted else MUTED
-        ax.fill(outline * x - across * y, outline * y + across * x, color=tint, alpha=0.13, lw=0, zorder=0)
+        ax.fill(outline * x - across * y, outline * y + across * x, color=tint, alpha=0.07, lw=0, zorder=0)
         ax.plot([0, HUB * x], [0, HUB * y], color=MUTED, lw=0.5, alpha=0.5, zorder=1)
         ax.plot(_TIP * x, _TIP * y, marker="s", ms=0.6 * size, mew=0, color=fit.colors[name], clip_on=False)
-        ax.text(_TIP * x + _GAP, _TIP * y, text, va="center", fontsize=size, color=INK, gid="tip")
+        ink = WARNING if name in doubted_fates(fit) else INK
+        ax.text(_TIP * x + _GAP, _TIP * y, text, va="center", fontsize=size, color=ink, gid="tip")
     lines = [line for label in fit.params["root"] for line in textwrap.wrap(label, 18)]
     root = "\n".join(lines if len(lines) <= 4 else [*lines[:3], "..."])
     ax.text(
         -ROOT_LENGTH, 0.16, f"{root}\n{n_root:,} root cells", va="bottom", fontsize=min(size, 5.5 * scale), color=INK
     )
+    return scale

@@ -6,9 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-import seaborn as sns
 from matplotlib.axes import Axes
-from matplotlib.lines import Line2D
+from scipy.ndimage import gaussian_filter1d
 
 from sccs_ext import get
 from sccs_ext._data.results.fit import Fit
@@ -16,7 +15,8 @@ from sccs_ext._data.results.metrics import FUTURE
 from sccs_ext._data.results.palette import BACKWARD, FORWARD, GREY
 
 from ._figure import INK, MUTED, Where, legend, panels, plot, stacked_bars
-from ._points import sample
+from ._points import key_mark
+from ._trust import marked
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -30,68 +30,111 @@ def ordering(
 ) -> list[Axes]:
     """Validate the ordering: the fates should lie after the root, and cells should move up it.
 
-    Two panels. The numbers are in :func:`~sccs_ext.get.ordering`.
+    Two panels, or only the first if the fit had no velocity. The numbers are in :func:`~sccs_ext.get.ordering`.
 
     Parameters
     ----------
     adata
         Data with a fit.
+
+    See Also
+    --------
+    sccs_ext.get.ordering
+    sccs_ext.pp.ordering
+
+    Examples
+    --------
+    >>> import sccs_ext as sccs
+    >>> adata = sccs.datasets.furcation(600, courses={"C": "retrograde"})
+    >>> sccs.tl.future_fate(adata, root="Root", fates=["A", "B", "C"])
+    >>> sccs.pl.ordering(adata)
     """
     fit = Fit(adata, key)
     table = get.ordering(adata, key=key)
-    spread, flux = panels(2, ax, (3.6, 1.4 + 0.36 * len(table)))
+    axes = panels(1 + fit.has_flux, ax, (3.5, 1.4 + 0.3 * len(table)))
+    spread = axes[0]
     _violins(spread, fit, fit.values("ordering"))
     marks = [spread.axvline(table["median"][0], color=MUTED, ls="--", lw=0.8, label="root median")]
-    if fit.mode == FUTURE:
+    # Anchors that are a whole fate start where it does, which needs no mark.
+    if fit.mode == FUTURE and not fit.takes_cores:
         marks += spread.plot(table["anchors_from"], table.index, ">", color=INK, ms=5, label="anchors from here")
     spread.set(xlabel=f"Ordering ({fit.params['ordering']})", title="Position")
     legend(spread, {}, marks, **_BELOW)
+    if not fit.has_flux:
+        return axes
+    flux = axes[1]
     colors = {"forward": FORWARD, "backward": BACKWARD}
     stacked_bars(flux, table.set_index("segment")[list(colors)], colors)
     flux.axvline(0.5, color="white", lw=0.8)
-    flux.set(xlabel="Share of cells, without anchors", title="Direction of the next step")
+    flux.set(xlabel="Share of cells, without each fate's latest", title="Direction of the next step")
     legend(flux, colors, **_BELOW)
-    return [spread, flux]
+    return axes
 
 
 @plot
 def anchors(
     adata: AnnData, *, key: str = "sccs", ax: Where = None, show: bool | None = None, return_fig: bool = False
 ) -> list[Axes]:
-    """Show the anchors' quality and the coverage. Good anchors step within their own fate, with little flux.
+    """Show the anchors' quality and the coverage. Good anchors step within their own fate.
 
-    Three panels. The numbers are in :func:`~sccs_ext.get.anchors` and, for coverage, :func:`~sccs_ext.get.summary`.
+    Three panels, without that of the flux if the fit had no velocity. Late anchors should have little flux; those
+    that are a whole fate, as under the default model, are still on their way. Steps are those of the unguided
+    graph. The numbers are in :func:`~sccs_ext.get.anchors` and, for coverage,
+    :func:`~sccs_ext.get.summary`.
 
     Parameters
     ----------
     adata
         Data with a fit by :func:`~sccs_ext.tl.future_fate`.
+
+    See Also
+    --------
+    sccs_ext.get.anchors
+    sccs_ext.pl.fate_map
+
+    Examples
+    --------
+    >>> import sccs_ext as sccs
+    >>> adata = sccs.datasets.furcation(600)
+    >>> sccs.tl.future_fate(adata, root="Root", fates=["A", "B", "C"])
+    >>> sccs.pl.anchors(adata)
     """
     fit = Fit(adata, key)
     table = get.anchors(adata, key=key)
-    mass, flux, coverage = panels(3, ax, (3.0, 1.6 + 0.33 * (len(table) + 1)))
+    axes = panels(2 + fit.has_flux, ax, (2.4 if fit.has_flux else 3.4, 1.6 + 0.28 * (len(table) + 1)))
+    mass = axes[0]
     colors = {"own fate": "#1b7f79", "root": "#f2b134", "other fates": "#c2452d", "outside": GREY}
     shares = table[["to_own", "to_root", "to_other_fates", "to_outside"]].set_axis(list(colors), axis=1)
-    stacked_bars(mass, shares.set_axis([f"{row.fate} ({row.n_anchors:,})" for row in table.itertuples()]), colors)
-    mass.set(xlabel="Share of one step", title="Where anchors step")
+    names = [f"{marked(fit, row.fate)} ({row.n_anchors:,})" for row in table.itertuples()]
+    stacked_bars(mass, shares.set_axis(names), colors)
+    mass.set(xlabel="Share of one step", ylabel="Fate (anchors)", title="Where anchors step")
     legend(mass, colors, **_BELOW)
-    flux.barh(table.index, table["sof"], 0.75, color=[fit.colors.get(name, MUTED) for name in table["fate"]])
-    flux.axvline(0, color=INK, lw=0.7)
-    flux.set_yticks(table.index, table["fate"])
-    flux.set(ylim=mass.get_ylim(), xlabel="Mean SOF", title="Flux of the anchors")
+    if fit.has_flux:
+        flux = axes[1]
+        flux.barh(table.index, table["sof"], 0.75, color=[fit.colors.get(name, MUTED) for name in table["fate"]])
+        flux.axvline(0, color=INK, lw=0.7)
+        flux.set_yticks(table.index, table["fate"])
+        flux.locator_params(axis="x", nbins=3)
+        flux.set(ylim=mass.get_ylim(), xlabel="Mean SOF", title="Flux of the anchors")
+    coverage = axes[-1]
     _violins(coverage, fit, fit.values("coverage"))
     means = pd.Series(fit.values("coverage")).groupby(fit.segment).mean().drop(-1, errors="ignore")
     coverage.plot(means, means.index, "D", color=INK, ms=3.5)
-    coverage.set(xlim=(-0.02, 1.04), xlabel="Share of a step that stays", title="Coverage")
-    legend(coverage, {}, [Line2D([], [], marker="D", ls="", color=INK, ms=3.5, label="mean")], **_BELOW)
-    return [mass, flux, coverage]
+    coverage.set(xlim=(-0.02, 1.04), xlabel="Share that stays", title="Coverage")
+    legend(coverage, {}, [key_mark("mean", marker="D", color=INK, ms=3.5)], **_BELOW)
+    return axes
 
 
 def _violins(ax: Axes, fit: Fit, values: np.ndarray) -> None:
-    cells = sample((fit.segment >= 0) & ~np.isnan(values), 10_000, fit.segment)
-    data = pd.DataFrame(
-        {"value": values[cells].round(9), "segment": np.array(fit.segments, dtype=object)[fit.segment[cells]]}
-    )
-    style = {"cut": 0, "density_norm": "width", "inner": "quart", "linewidth": 0.5, "saturation": 1, "legend": False}
-    sns.violinplot(data, x="value", y="segment", hue="segment", order=fit.segments, palette=fit.colors, ax=ax, **style)
-    ax.set(ylabel="")
+    """Each segment's smoothed histogram, with a bar from the first to the third quartile."""
+    for code, name in enumerate(fit.segments):
+        own = values[(fit.segment == code) & np.isfinite(values)].round(9)
+        if len(own) and np.ptp(own):
+            counts, edges = np.histogram(own, bins=80)
+            density = gaussian_filter1d(counts.astype(float), 2.5)
+            half = 0.4 * density / density.max()
+            ax.fill_between(np.linspace(*edges[[0, -1]], 80), code - half, code + half, color=fit.colors[name], lw=0)
+        if len(own):
+            ax.plot(np.quantile(own, [0.25, 0.5, 0.75]), [code] * 3, color=INK, lw=0.8, marker="|", ms=4, mew=0.8)
+    ax.set_yticks(range(len(fit.segments)), fit.segments)
+    ax.set_ylim(len(fit.segments) - 0.5, -0.5)

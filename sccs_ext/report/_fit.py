@@ -6,11 +6,15 @@ import pandas as pd
 
 from sccs_ext import get, pl
 from sccs_ext._data.results.currency import changes
+from sccs_ext._data.results.embedding import usual_basis
 from sccs_ext._data.results.fit import Fit
 from sccs_ext._data.results.metrics import FLUX, FUTURE, METRICS, REACH, SPECIFICITY, metrics_of
+from sccs_ext._exceptions import Refusal
 
 from ._methods import anchor_rule, segment_names
 from ._parts import Section, number
+
+_BALANCE = "Of the root as a whole: 1 if it feeds all fates equally, 0 if only one."
 
 
 def meaning(section: Section, record: dict[str, str]) -> None:
@@ -28,52 +32,59 @@ def notice(section: Section, fit: Fit) -> None:
         if changed:
             message = (
                 f"The {what} is out of date: {', and '.join(changed)} since. Its numbers below are not those of the "
-                f"data as they are now. Run sccs.tl.{tool} again."
+                f"data as they are now. Run `sccs.tl.{tool}` again."
             )
             section.verdicts([("warning", "result_stale", message)])
 
 
 def scores(section: Section, fit: Fit) -> None:
-    """The star, and every metric's mean in the root."""
+    """The fates on the user's embedding and on the star, and every metric's mean in the root."""
     summary = get.summary(fit.adata, key=fit.key)
     root = summary[summary["segment"] == fit.segments[0]]
-    if not fit.intact:
-        message = (
-            f"The cells were subset or reordered after the fit. Means and plots are of the {fit.adata.n_obs:,} that "
-            "are here; "
-        )
-        section.verdicts(
-            [
-                (
-                    "warning",
-                    "subset",
-                    message + f"findings and stored analyses are of all {fit.record['graph']['n_cells']:,}.",
-                )
-            ]
-        )
-    if root[fit.share].notna().any():
-        first = root.iloc[0]
-        top = root.loc[root[fit.share].idxmax()]
-        short = METRICS[fit.share].short
-        reach = METRICS[REACH[fit.mode]]
-        section.text(
-            f"The {first['n_cells']:,} root cells lean most to {top['fate']} (mean {short} {top[fit.share]:.2f}), "
-            f"with a mean {reach.short} of {first[reach.key]:.2f}. The means leave out {first['n_undefined']:,} cells "
-            f"with no {short} and {first['n_undefined_flux']:,} with no {METRICS[FLUX[fit.mode]].short}."
-        )
+    _embedding(section, fit)
     section.figure("star", "The root and its fates. Distance along an arm is rank in the ordering.", pl.star)
     rows = [
         (metric.label(), row["fate"] if metric.per_fate else "", row[metric.key], metric.reading)
         for metric in metrics_of(fit.mode)
         for _, row in root.head(None if metric.per_fate else 1).iterrows()
     ]
+    rows += [("Balance", "", value, _BALANCE) for value in root["balance"].head(1)]
     shown = pd.DataFrame(rows, columns=["metric", "fate", "root mean", "reading"])
     shown.loc[shown.duplicated("metric"), ["metric", "reading"]] = ""
     section.table("summary", summary, shown)
+    for row in root.head(1).itertuples():
+        section.text(
+            f"The means leave out {row.n_undefined:,} cells with no {METRICS[fit.share].short} and "
+            f"{row.n_undefined_flux:,} with no {METRICS[FLUX[fit.mode]].short}.",
+            "note",
+        )
     meaning(section, fit.record["meaning"])
-    others = [REACH[fit.mode], SPECIFICITY[fit.mode], FLUX[fit.mode]]
-    section.figure("star_metrics", "Grey cells are undefined.", pl.star, others)
+    # Where whole fates are anchors, reach and specificity are 1 all along the arms, and priming tells the root apart.
+    others = [*(["priming"] if fit.takes_cores else [REACH[fit.mode], SPECIFICITY[fit.mode]]), *_flux(fit)]
+    section.figure("star_metrics", "Grey cells are undefined.", pl.star, others, anchors=False)
     section.table("cells", get.cells(fit.adata, key=fit.key).rename_axis("cell").reset_index(), link_only=True)
+
+
+def _flux(fit: Fit) -> list[str]:
+    return [FLUX[fit.mode]] if fit.has_flux else []
+
+
+def _embedding(section: Section, fit: Fit) -> None:
+    """The fate map, with the velocity if the fit's graph is still at hand."""
+    if (basis := usual_basis(fit.adata)) is None:
+        section.text("The data hold no embedding. Run `sc.tl.umap` to see the fates on one.", "note")
+        return
+    velocity = fit.has_flux and _has_graph(fit)
+    description = "The fates and anchors on your embedding" + (", with the velocity." if velocity else ".")
+    section.figure("fate_map", description, pl.fate_map, basis=basis, velocity=velocity)
+
+
+def _has_graph(fit: Fit) -> bool:
+    try:
+        fit.graph()
+    except Refusal:
+        return False
+    return True
 
 
 def findings(section: Section, fit: Fit) -> None:
@@ -95,7 +106,7 @@ def inputs(section: Section, fit: Fit) -> None:
     graph = fit.record["graph"]
     names = segment_names(fit)
     facts = {
-        "Velocity model": fit.record["velocity_model"],
+        "Velocity model": fit.record["velocity_model"] if fit.has_flux else "no velocity",
         "Graph": f"{graph['source']}: {graph['n_cells']:,} cells, {graph['n_edges']:,} edges",
         "Graph fingerprint": graph["fingerprint"],
         "Labels": f"obs[{params['groupby']!r}]",
@@ -106,6 +117,7 @@ def inputs(section: Section, fit: Fit) -> None:
     if fit.mode == FUTURE:
         solver = fit.record["solver"]
         facts |= {
+            "Model": fit.record.get("model", {}).get("name", "original"),
             "Effective horizon": f"{params['effective_horizon']:,.12g} graph steps",
             "Anchors": anchor_rule(fit),
             "Competing outcomes": ", ".join(params["competing"]) or "none",
@@ -115,8 +127,19 @@ def inputs(section: Section, fit: Fit) -> None:
 
 
 def validation(section: Section, fit: Fit) -> None:
-    """The ordering and the anchors."""
-    section.figure("ordering", "Fates should lie after the root, and most root cells should step forward.", pl.ordering)
+    """The held-out check of the models, the ordering and the anchors."""
+    if "validation" in fit.record:
+        table = get.validation(fit.adata, key=fit.key)
+        section.text(
+            "The third of each fate nearest the root was hidden, and each candidate model had to put it back. A good "
+            "score shows that a model follows the branches where they have just parted, not that cells further "
+            "upstream carry any sign of their fate."
+        )
+        section.figure("validation", "Each candidate's score, and what it says of the root.", pl.validation)
+        columns = ["fate", "n_hidden", "placed", "trusted", "root_cfa", "observed_share"]
+        section.table("validation", table, table.loc[table["used"], columns])
+    forward = ", and most root cells should step forward" * fit.has_flux
+    section.figure("ordering", f"Fates should lie after the root{forward}.", pl.ordering)
     section.table("ordering", get.ordering(fit.adata, key=fit.key))
     if fit.mode == FUTURE:
         section.figure("anchors", "Good anchors step within their own fate.", pl.anchors)
@@ -132,10 +155,15 @@ def population(section: Section, fit: Fit) -> None:
     section.table("composition", table, shown, link_only=not fit.params.get("competing"))
     if (fit.segment == 0).any():
         section.figure(
-            "reach_specificity", "Only cells that are high in both count as committed.", pl.reach_specificity
+            "reach_specificity",
+            "Only cells that are high in both count as committed.",
+            pl.reach_specificity,
+            x="priming" if fit.thresholds.priming else "reach",
         )
+    if (fit.segment == 0).any() and len(fit.fates) <= 3:  # with more, different scores share a place
         section.figure("simplex", "Each root cell, placed between the fates.", pl.simplex)
-    section.figure("heatmap", "Each column is a cell.", pl.heatmap)
-    features = [fit.share, REACH[fit.mode], FLUX[fit.mode]]
+    if not fit.takes_cores:  # it would be one flat block for each fate
+        section.figure("heatmap", "Each column is a cell.", pl.heatmap)
+    features = [fit.share, REACH[fit.mode], *_flux(fit)]
     section.figure("trends", "Along the ordering, for each fate.", pl.trends, features)
     section.table("trends", get.trends(fit.adata, features, key=fit.key), link_only=True)

@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Iterator
 
 from sccs_ext._data.checks.velocities import UNKNOWN_MODEL
 from sccs_ext._data.results.fit import Fit
 from sccs_ext._data.results.metrics import FUTURE
+from sccs_ext._data.results.verdict import velocity_verdict
 
 from ._tool import in_words
+
+_FIRST_SENTENCE = re.compile(r"^(?:\B'[^']*'|(?!\. ).)*")  # a quoted label may hold a full stop
 
 
 def _ordering(fit: Fit) -> str:
@@ -38,24 +42,37 @@ def anchor_rule(fit: Fit) -> str:
     return ", and ".join(rules)
 
 
+def _graph(fit: Fit) -> str:
+    """What the walks were made from. The graph may be older than the installed scVelo, so no version is named."""
+    if not fit.has_flux or fit.params.get("model") == "ordering":
+        return "the neighbour graph, without RNA velocity"
+    model = fit.record["velocity_model"]
+    known = f" (velocity model: {model})" * (model != UNKNOWN_MODEL)
+    if "guide" in fit.names:
+        return f"the neighbour graph and the RNA-velocity graph{known}"
+    if known or "transition" not in fit.params:
+        return f"the transition matrix of the RNA-velocity graph{known}"
+    return f"a supplied transition matrix ({fit.record['graph']['source']})"
+
+
+def caveats(fit: Fit) -> Iterator[str]:
+    """What a reader of the paper must know: the method's limits, and what each of this fit's warnings found."""
+    steps = ", and the horizon counts steps, not time" * (fit.mode == FUTURE)
+    yield f"The scores describe a graph of cells at one moment. They are not lineage tracing{steps}."
+    if "validation" not in fit.record:
+        yield "They were not checked on held-out cells."
+    found = fit.record["diagnostics"]
+    for message in found["message"][found["level"] == "warning"]:
+        yield f"Caveat: {_FIRST_SENTENCE.findall(message)[0].removesuffix('.')}."
+
+
 def fit_methods(fit: Fit) -> Iterator[str]:
     """The sentences for the fit itself."""
     params = fit.params
     record = fit.record
-    model = record["velocity_model"]
-    # The graph may be older than the installed scVelo, so no version of it is named.
-    graph = "a supplied transition matrix"
-    if model != UNKNOWN_MODEL:
-        graph = f"the transition matrix of the RNA-velocity graph (velocity model: {model})"
-    elif "transition" not in params:
-        graph = "the transition matrix of the RNA-velocity graph"
-    if not fit.has_flux or params.get("model") == "ordering":
-        graph = "the neighbour graph"
-    elif "guide" in fit.names:
-        graph = graph.replace("the transition matrix of", "the neighbour graph and")
     yield (
         f"Cell fates were scored with sccs-ext {record['versions']['sccs-ext']}, which implements the methods of scCS "
-        f"(Kriukov), on {graph} of {record['graph']['n_cells']:,} cells."
+        f"(Kriukov), in {record['graph']['n_cells']:,} cells, on {_graph(fit)}."
     )
     yield (
         f"The root was {in_words(params['root'])}, the candidate fates were {in_words(segment_names(fit))}, and "
@@ -105,7 +122,7 @@ def fit_methods(fit: Fit) -> Iterator[str]:
 def _model(fit: Fit) -> Iterator[str]:
     """How the model was chosen, what it is, and how to get it again."""
     if "model" not in fit.record:
-        yield "The model was the published one (model='original')."
+        yield "The model was the published one (`model='original'`)."
         return
     model = fit.record["model"]
     table = fit.record["validation"]
@@ -126,4 +143,5 @@ def _model(fit: Fit) -> Iterator[str]:
         yield f"It walked on {graph}, directed by {' and by '.join(pushes) or 'nothing'}."
     if not (failed := table["fate"][table["used"] & ~table["trusted"]]).empty:
         yield f"The check did not support the scores for {in_words(failed)}."
-    yield f"The arguments {model['arguments']} reproduce it."
+    yield velocity_verdict(fit)
+    yield f"The arguments `{model['arguments']}` reproduce it."

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import replace
+from functools import partial
 from itertools import groupby
 from typing import TYPE_CHECKING
 
@@ -14,9 +15,11 @@ from sccs_ext._data.results.metrics import FUTURE, INSTANT
 from sccs_ext._data.results.store import read_record, records
 
 from . import _fit
-from ._methods import fit_methods
+from ._methods import caveats, fit_methods
 from ._parts import Section
+from ._prose import prose
 from ._session import session
+from ._summary import summary
 from ._tool import Record, Tool
 from ._tools import TOOLS
 
@@ -25,10 +28,10 @@ if TYPE_CHECKING:
 
 _OF_THE_FIT = {
     "Scores": _fit.scores,
-    "Findings": _fit.findings,
-    "Inputs": _fit.inputs,
     "Validation": _fit.validation,
     "Population": _fit.population,
+    "Findings": _fit.findings,
+    "Inputs": _fit.inputs,
 }
 _STANDALONE = {tool.name: tool for tool in TOOLS if tool.standalone}
 
@@ -90,6 +93,7 @@ def render(adata: AnnData, key: str, title: str | None) -> dict[str, bytes]:
     content = _Page(adata)
     for shown in [fit, *(Fit(adata, name) for name, record in _beside(fit).items() if record["mode"] == INSTANT)]:
         _fit.notice(content.section("Out of date", key=key), shown)
+    summary(content.section("Summary", key=key), fit, _beside(fit))
     for heading, fill in _OF_THE_FIT.items():
         fill(content.section(heading, key=key), fit)
     content.methods += fit_methods(fit)
@@ -97,6 +101,7 @@ def render(adata: AnnData, key: str, title: str | None) -> dict[str, bytes]:
         content.methods += _STANDALONE[fit.mode].methods(fit, fit.record)
     content.add_results(fit)
     content.add_standalone(fit)
+    content.methods += caveats(fit)
     content.section("Methods", key=key).text(" ".join(content.methods), "methods")
     versions = content.section("Versions", key=key)
     versions.facts(
@@ -107,12 +112,20 @@ def render(adata: AnnData, key: str, title: str | None) -> dict[str, bytes]:
     environment = Environment(
         loader=PackageLoader(__package__, "."), autoescape=True, undefined=StrictUndefined, trim_blocks=True
     )
+    environment.filters["prose"] = partial(prose, labels=_labels(fit))
     kind = "Future fates" if fit.mode == FUTURE else "Next steps"
     page = environment.get_template("page.html").render(
         title=title or f"{kind} of {', '.join(fit.params['root'])}",
         sections=[section for section in content.sections if section.blocks],
     )
     return content.files | {"report.html": page.encode()}
+
+
+def _labels(fit: Fit) -> list[str]:
+    """The user's own names, which the page must show as they were typed."""
+    obs = fit.adata.obs.select_dtypes("category")
+    categories = [str(label) for name in obs for label in obs[name].cat.categories]
+    return [*fit.segments, *fit.outcome_names, *fit.record["labels"]["label"], *map(str, fit.adata.obs), *categories]
 
 
 def _file_prefix(fit: Fit, name: str) -> str:

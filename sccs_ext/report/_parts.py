@@ -2,26 +2,24 @@
 
 from __future__ import annotations
 
-import io
 from base64 import b64encode
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-import matplotlib as mpl
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 
 from sccs_ext._exceptions import Refusal
 
+from ._saving import saved
+
 if TYPE_CHECKING:
     from anndata import AnnData
 
 _MAX_ROWS = 60
 _MAX_PANELS = 24
-# Text stays text in the PDF, for editing. The SVG uses outlines, which look the same in every browser.
-_SAVING: Any = {"pdf.fonttype": 42, "svg.fonttype": "path", "svg.hashsalt": "sccs", "savefig.transparent": False}
 
 
 @dataclass(kw_only=True)
@@ -37,7 +35,7 @@ class Section:
     blocks: list[dict[str, Any]] = field(default_factory=list)
 
     def text(self, text: str, kind: str = "text") -> None:
-        """Add a paragraph, a `note`, the `methods`, or `preformatted` text."""
+        """Add a paragraph, the `lead`, a `note`, the `methods`, or `preformatted` text. Backticks mark code."""
         self.blocks.append({"kind": kind, "text": text})
 
     def facts(self, facts: dict[str, Any]) -> None:
@@ -81,16 +79,12 @@ class Section:
             with plt.ioff():
                 figure = plot(self.adata, *args, **(which | options), return_fig=True)
         except Refusal as refusal:
-            if refusal.code != "result_edited":
+            if refusal.code not in ("result_edited", "embedding_invalid"):
                 raise
             self.text(f"`pl.{plot.__name__}` is left out: {refusal}", "note")
             return
         try:
-            with mpl.rc_context(_SAVING):
-                for kind, metadata in (("svg", {"Date": None}), ("pdf", {"CreationDate": None})):
-                    figure.savefig(buffer := io.BytesIO(), format=kind, dpi=200, metadata=metadata)
-                    self.files[f"{path}.{kind}"] = buffer.getvalue()
-                    figure.set_layout_engine("none")  # the layout is settled, and finding it takes half the time
+            self.files.update({f"{path}.{kind}": content for kind, content in saved(figure).items()})
         finally:
             plt.close(figure)
         image = b64encode(self.files[f"{path}.svg"]).decode()
@@ -106,13 +100,13 @@ class Section:
 
 
 def number(value: Any) -> str:
-    """A value for reading: three digits, and a dash where it is undefined."""
+    """A value for reading: three decimals, a power of ten where those would hide it, and a dash if undefined."""
     if pd.isna(value):
         return "–"
     if isinstance(value, bool | np.bool_):
         return "yes" if value else "no"
     if isinstance(value, float | np.floating):
-        return f"{value:,.0f}" if abs(float(value)) >= 1000 else f"{value + 0:.3g}"
+        return f"{value:.1e}" if 0 < abs(float(value)) < 0.001 else f"{value + 0:,.3f}"
     return f"{value:,}" if isinstance(value, int | np.integer) else str(value)
 
 

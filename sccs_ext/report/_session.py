@@ -19,9 +19,6 @@ import session_info
 import sklearn
 
 import sccs_ext
-from sccs_ext._warnings import import_scvelo
-
-scvelo = import_scvelo()
 
 
 def session() -> str:

@@ -1,6 +1,7 @@
 import pandas as pd
 import pytest
 from helpers import refuses, shuffled, snapshot
+from scipy.stats import entropy
 
 import sccs_ext as sccs
 
@@ -52,3 +53,15 @@ def test_refusals(fit):
     refuses(fit, "was removed", sccs.get.cells)
     fit.uns["sccs"]["format_version"] = 99
     refuses(fit, "Upgrade", sccs.get.cells)
+
+
+def test_commitment_and_balance(fit):
+    sccs.tl.instantaneous(fit, "Root", ["A", "B", "C"])
+    root = fit[fit.obs["clusters"] == "Root"]
+    next_step = root.obsm["sccs_instant_affinity"].fillna(0).mul(root.obs["sccs_instant_strength"], axis=0)
+    for key, each in (("sccs", root.obsm["sccs_probability"]), ("sccs_instant", next_step)):
+        table = sccs.get.summary(fit, key=key).query("segment == 'root'")
+        assert list(table["commitment"]) == pytest.approx(list(each.mean()))
+        assert list(table["commitment_share"]) == pytest.approx(list(each.sum() / each.sum().sum()))
+        assert list(table["balance"]) == pytest.approx([entropy(each.sum(), base=3)] * 3)
+        assert list(table["committed"]) == pytest.approx([(root.obs[f"{key}_status"] == "committed").mean()] * 3)

@@ -1,7 +1,11 @@
+from functools import partial
+
 import matplotlib.pyplot as plt
 import numpy as np
+import pandas as pd
 import pytest
-from helpers import AWKWARD, reloaded, shuffled, snapshot, texts
+from fits import with_a_false_fate, without_velocity
+from helpers import AWKWARD, SIMULATED, refuses, reloaded, shuffled, snapshot, texts
 from matplotlib.colors import to_hex
 
 import sccs_ext as sccs
@@ -9,6 +13,7 @@ import sccs_ext as sccs
 FATE = AWKWARD[2]
 # These plots name no fate unless asked to.
 BY_SEGMENT = {name: {"color": "segment"} for name in ("uncertainty", "veloviz", "veloviz_sweep")}
+OPTIONS = BY_SEGMENT | {"fate_map": {"basis": "pca"}}
 
 
 def points(ax, index=-1):
@@ -32,7 +37,7 @@ def test_after_a_reload_and_a_subset_with_labels_as_typed(saved, name):
     for adata in saved:
         before = snapshot(adata)
         style = dict(plt.rcParams)
-        shown = "\n".join(texts(getattr(sccs.pl, name)(adata, **BY_SEGMENT.get(name, {}), return_fig=True)))
+        shown = "\n".join(texts(getattr(sccs.pl, name)(adata, **OPTIONS.get(name, {}), return_fig=True)))
         assert FATE in shown
         assert snapshot(adata) == before and dict(plt.rcParams) == style
 
@@ -40,6 +45,8 @@ def test_after_a_reload_and_a_subset_with_labels_as_typed(saved, name):
 @pytest.mark.parametrize(
     "name",
     [
+        "fate_map",
+        "star",
         "ordering",
         "composition",
         "reach_specificity",
@@ -52,7 +59,9 @@ def test_after_a_reload_and_a_subset_with_labels_as_typed(saved, name):
     ],
 )
 def test_in_the_instantaneous_mode(study, name):
-    shown = "\n".join(texts(getattr(sccs.pl, name)(study, key="sccs_instant", return_fig=True)))
+    shown = "\n".join(
+        texts(getattr(sccs.pl, name)(study, **OPTIONS.get(name, {}), key="sccs_instant", return_fig=True))
+    )
     assert FATE in shown and "CFA" not in shown
 
 
@@ -80,23 +89,12 @@ def test_population(fit):
     assert widths(by_cells)[0] == pytest.approx((root["dominant_fate"] == "A").mean())
     assert widths(by_cells)[12] == pytest.approx((root["status"] == "ambiguous").mean())
     assert widths(by_mass)[12] == pytest.approx(root["ufp"].mean())
-    assert sorted(map(tuple, points(sccs.pl.reach_specificity(fit, show=False)))) == sorted(
+    assert sorted(map(tuple, points(sccs.pl.reach_specificity(fit, show=False), 0))) == sorted(
         zip(root["dfr"], root["ffs"], strict=True)
     )
     assert np.sort(points(sccs.pl.simplex(fit, show=False))[:, 1]) == pytest.approx(np.sort(1.5 * root["cfa_A"] - 0.5))
     image = sccs.pl.heatmap(fit, population="root", show=False).images[0].get_array()
     assert np.asarray(image[1]) == pytest.approx(plt.get_cmap("viridis")(root.sort_values("ordering")["cfa_B"]))
-
-
-def test_trends(fit):
-    root = fit[fit.obs["clusters"] == "Root"]
-    late = root[root.obs["latent_time"] > root.obs["latent_time"].median()]
-    table = sccs.get.trends(fit, ["marker_A", "dfr"], n_bins=2).query("segment == 'root'")
-    expected = np.average(late.X[:, 0], weights=late.obs["sccs_cfa_A"])
-    assert table["mean"].iloc[1] == pytest.approx(expected)
-    assert list(table[["mean", "sem"]].iloc[-1]) == pytest.approx(list(late.obs["sccs_dfr"].agg(["mean", "sem"])))
-    line = sccs.pl.trends(fit, "marker_A", n_bins=2, x="ordering", show=False).lines[0]
-    assert list(line.get_xydata()[1]) == pytest.approx([late.obs["latent_time"].mean(), expected])
 
 
 def test_display_diagnostics_point_the_right_way_and_say_what_they_are():
@@ -113,50 +111,82 @@ def test_display_diagnostics_point_the_right_way_and_say_what_they_are():
         assert any(text.startswith("Display diagnostic") for text in texts(plot(adata, return_fig=True)))
 
 
-def test_sensitivity_and_genes(study):
+def test_sensitivity(study):
     axes = sccs.pl.sensitivity(study, show=False)
-    line = sccs.get.sensitivity(study).query("fate == @FATE and anchor_quantile == 0.9")
+    table = sccs.get.sensitivity(study).query("fate == @FATE")
+    line = table.query("anchor_quantile == 0.8")
     assert np.array_equal(axes[0].lines[2].get_xydata(), line[["effective_horizon", "cfa"]])
-    assert sccs.get.conclusions(study)["statement"][0] in " ".join(texts(axes[0].figure)).replace("\n", " ")
-    for name, column in (("genes", "effect"), ("markers", "log2fc")):
-        ax = getattr(sccs.pl, name)(study, FATE, n=4, show=False)
-        rows = getattr(sccs.get, name)(study, FATE, n=4)
-        assert list(points(ax)[:, 0]) == list(rows[column]) and [t.get_text() for t in ax.get_yticklabels()] == list(
-            rows["gene"]
-        )
-    assert points(sccs.pl.enrichment(study, FATE, show=False))[:, 0] == pytest.approx(
-        -np.log10(sccs.get.enrichment(study, FATE)["pvalue"])
-    )
+    assert all(ax.get_xlabel() for ax in axes) and all(ax.get_ylabel() for ax in axes[:4])
+    assert sccs.get.conclusions(study)["statement"][0] not in " ".join(texts(axes[0].figure)).replace("\n", " ")
+
+    models = table.query("anchor_rule == 'model'")
+    fitted = sccs.get.summary(study).query("segment == 'root' and fate == @FATE")
+    assert len(models) > 1
+    assert [bar.get_width() for bar in axes[4].containers[2]] == pytest.approx([*fitted["cfa"], *models["cfa"]])
+    assert [text.get_text().replace("\n", " ") for text in axes[4].texts] == ["the fit", *models["model"]]
+    sccs.tl.sensitivity(study, horizons=16, models=False)
+    assert len(sccs.pl.sensitivity(study, show=False)) == 4
 
 
-def test_conditions(study):
-    name = f"cfa_{FATE}"
-    values = sccs.get.replicates(study, name)
-    tests = sccs.get.comparison(study, name).query("test == 'pair'")
-    assert list(points(sccs.pl.replicates(study, name, show=False), 0)[:, 1]) == list(values["value"])
-    ax = sccs.pl.effects(study, name, show=False)[0]
-    assert list(ax.collections[0].get_segments()[0][:, 0]) == list(tests[["ci_low", "ci_high"]].iloc[0])
-    assert list(sccs.pl.posthoc(study, name, show=False).collections[0].get_array().compressed()) == list(
-        tests["effect"]
-    )
-    curve = sccs.get.condition_trends(study, name).query("condition == '$x$'")
-    assert list(sccs.pl.condition_trends(study, name, show=False).lines[0].get_ydata()) == list(curve["mean"])
-    tip = sccs.pl.condition_stars(study, show=False)[0].texts[2].get_text()
-    assert tip == f"{FATE}\nCFA {values['value'][:3].mean():.2f}"
+def test_composition_by_status(fit):
+    fit.obs["late"] = fit.obs["latent_time"] > 0.3
+    root = fit.obs.query("clusters == 'Root'")
+    expected = pd.crosstab(root["late"], root["sccs_status"], normalize="index")
+    ax = sccs.pl.composition(fit, by="status", groupby="late", show=False)
+    assert widths(ax)[:4] == pytest.approx([*expected["committed"], *expected["ambiguous"]])
+    refuses(fit, "by", sccs.pl.composition, by="state")
 
 
-def test_uncertainty_and_observations(study):
-    ax = sccs.pl.uncertainty(study, show=False)
-    table = sccs.get.ambiguity(study)
-    assert sorted(map(tuple, points(ax))) == sorted(zip(table["state_entropy"], table["fate_entropy"], strict=True))
-    means = sccs.pl.intervals(study, show=False)[0]
-    assert list(means.collections[0].get_segments()[1][:, 0]) == list(
-        sccs.get.uncertainty(study).loc[1, ["ci_low", "ci_high"]]
-    )
+def test_reach_and_specificity_show_the_thresholds_of_the_fit(sim):
+    sccs.tl.future_fate(sim, **SIMULATED, reach_threshold=0.4, specificity_threshold=0.1, priming_threshold=0.7)
+    ax = sccs.pl.reach_specificity(sim, show=False)
+    assert tuple(ax.lines[0].get_xydata()[1]) == (0.4, 0.1)
+    assert "priming of at least 0.7" in " ".join(texts(ax.figure))
+    ax = sccs.pl.reach_specificity(sim, x="priming", show=False)
+    inside = (points(ax, 0) >= ax.lines[0].get_xydata()[1]).all(axis=1)
+    assert inside.sum() == len(sim.obs.query("clusters == 'Root' and sccs_status == 'committed'")) > 0
+
+
+def test_a_caption_can_be_left_out(fit):
+    with_note = set(texts(sccs.pl.rose(fit, return_fig=True)))
+    without = set(texts(sccs.pl.rose(fit, caption=False, return_fig=True)))
+    (note,) = with_note - without
+    assert note.startswith("Display diagnostic")
+    refuses(fit, "n_bins", sccs.pl.rose, n_bins=0, caption=False)
+    assert note in texts(sccs.pl.rose(fit, return_fig=True))
+
+
+def test_without_a_velocity(sim):
+    sim = without_velocity(sim)
+    sccs.tl.future_fate(sim, **SIMULATED, model="ordering")
+    for view in (sccs.pl.velocity_grid, sccs.pl.rose, sccs.pl.branch_velocity, sccs.get.velocity_field):
+        refuses(sim, "had no velocity", view)
+    assert sccs.pl.ordering(sim, show=False).get_title() == "Position"
+    assert [ax.get_title() for ax in sccs.pl.anchors(sim, show=False)] == ["Where anchors step", "Coverage"]
+    flux = sccs.pl.star(sim, "sof", show=False)
+    assert "no velocity" in texts(flux.figure) and not flux.child_axes
+    assert "No velocity was used" in sccs.pl.validation(sim, return_fig=True).get_suptitle()
+
+
+def test_validation_names_the_fates_that_failed(sim):
+    passed = sccs.pl.validation(sccs.tl.future_fate(sim, **SIMULATED, copy=True), show=False)
+    assert "Every fate passed" in passed[0].figure.get_suptitle()
+    adata = with_a_false_fate(sim)
+    table = sccs.get.validation(adata)
+    failed = list(table.query("used and not trusted")["fate"])
+    placed, shares = sccs.pl.validation(adata, caption=False, show=False)
+    assert "D" in failed and f"Not trustworthy: {', '.join(failed)}." in placed.figure.get_suptitle()
+    assert list(points(placed, 3)[:, 0]) == list(table.query("fate == 'D'")["placed"])
+    assert widths(shares)[0] == pytest.approx(adata.obs.query("clusters == 'Root'")["sccs_cfa_A"].mean())
+    for plot in (sccs.pl.star, partial(sccs.pl.fate_map, basis="pca")):
+        shown = "\n".join(texts(plot(adata, return_fig=True)))
+        assert "D (!)" in shown and "A (!)" not in shown and "failed validation" in shown
+
+
+def test_observations(study):
     assert list(points(sccs.pl.rates(study, show=False)[0])[:, 0]) == list(sccs.get.rates(study)["rate"])
     curve = sccs.get.reliability(study).query("fate == @FATE")
-    assert np.array_equal(
-        sccs.pl.calibration(study, show=False)[2].lines[-1].get_xydata(), curve[["predicted", "observed"]]
-    )
-    for plot in (sccs.pl.uncertainty, sccs.pl.state_assignment, sccs.pl.intervals, sccs.pl.rates, sccs.pl.calibration):
+    drawn = sccs.pl.calibration(study, show=False)[2].lines[-1].get_xydata()
+    assert np.array_equal(drawn, curve[["predicted", "observed"]])
+    for plot in (sccs.pl.rates, sccs.pl.calibration):
         assert "Random: " in " ".join(texts(plot(study, return_fig=True)))

@@ -2,10 +2,11 @@ from itertools import combinations
 
 import matplotlib.pyplot as plt
 import numpy as np
+import pandas as pd
 import pytest
 import scanpy as sc
 from helpers import AWKWARD, SIMULATED, refuses, snapshot, texts
-from matplotlib.colors import to_hex
+from matplotlib.colors import to_hex, to_rgb
 from scipy.stats import spearmanr
 
 import sccs_ext as sccs
@@ -36,7 +37,7 @@ def test_pancreas(pancreas_fit):
     sc.pl.umap(pancreas_fit, color="clusters", show=False)
     palette = dict(zip(pancreas_fit.obs["clusters"].cat.categories, pancreas_fit.uns["clusters_colors"], strict=True))
     fate = pancreas_fit.obs["sccs_dominant_fate"].to_numpy()
-    assert all(color == palette.get(fate[i], "#cfcfcf") for i, color in drawn(ax, pancreas_fit).items())
+    assert all(color == palette.get(fate[i], "#ffffff") for i, color in drawn(ax, pancreas_fit).items())
 
 
 def test_layout(fit):
@@ -128,3 +129,70 @@ def test_show_and_return(fit, monkeypatch):
     refuses(fit, "2 panels", sccs.pl.star, ["dfr", "rc"], ax=ax)
     refuses(fit, "Did you mean 'marker_A'", sccs.pl.star, "Marker_a")
     refuses(fit, "limit is 64", sccs.pl.star, split_by="latent_time")
+
+
+def legend(ax):
+    return {
+        text.get_text(): mark for text, mark in zip(ax.get_legend().texts, ax.get_legend().legend_handles, strict=True)
+    }
+
+
+def test_not_committed_is_hollow_whatever_the_colours_of_the_fates(fit):
+    ax = sccs.pl.star(fit, palette={"C": "#cfcfcf"}, show=False)
+    marks = legend(ax)
+    assert list(marks)[:4] == ["A", "B", "C", "not committed"]
+    assert marks["C"].get_markerfacecolor() == "#cfcfcf" and marks["not committed"].get_markeredgewidth() > 0
+    hollow = {cell for cell, color in drawn(ax, fit).items() if color == "#ffffff"}
+    assert hollow == set(np.flatnonzero(fit.obs["sccs_status"] != "committed")) != set()
+
+
+def test_arms_of_anchors_fade_with_their_neighbours(fit):
+    ax = sccs.pl.star(fit, palette=["black"] * 3, show=False)
+    labels = fit.obs["clusters"].to_numpy()
+    colors = drawn(ax, fit)
+    anchors = np.flatnonzero(fit.obs["sccs_anchor"].notna())
+    alike = np.array([np.mean(labels[fit.obsp["sccs_neighbors"][cell].indices] == labels[cell]) for cell in anchors])
+    assert alike.min() < 0.7
+    assert [1 - to_rgb(colors[cell])[0] for cell in anchors] == pytest.approx(alike.clip(0.15), abs=0.003)
+    marked = {points.get_gid(): len(points.get_offsets()) for points in ax.collections[1:]}
+    assert marked == {"stray, no anchor": np.count_nonzero(labels != "Root") - len(anchors)}
+
+
+def test_only_panels_of_cfa_have_it_at_their_tips(fit):
+    axes = sccs.pl.star(fit, ["cfa_A", "dominant_fate", "dfr", "marker_A", "status"], show=False)
+    assert ["CFA" in tips(ax)[0].get_text() for ax in axes] == [True, True, False, False, False]
+
+
+def test_palette(fit):
+    before = snapshot(fit)
+    assert set(drawn(sccs.pl.star(fit, "clusters", palette="Set2", show=False), fit).values()) == set(
+        map(to_hex, plt.get_cmap("Set2").colors[:4])
+    )
+    colors = drawn(sccs.pl.star(fit, "segment", palette={"B": "red"}, show=False), fit)
+    assert {cell for cell, color in colors.items() if color == "#ff0000"} == set(
+        np.flatnonzero(fit.obs["clusters"] == "B")
+    )
+    assert snapshot(fit) == before
+    refuses(fit, "Did you mean 'B'", sccs.pl.star, palette={"b": "red"})
+    refuses(fit, "2 colours for the 3", sccs.pl.star, palette=["red", "blue"])
+    refuses(fit, "is no colour", sccs.pl.star, palette={"A": "reddish"})
+    refuses(fit, "no colour map", sccs.pl.star, palette="red")
+
+
+def test_a_table_in_obsm_and_percentiles(fit):
+    fit.obsm["score_ulm"] = pd.DataFrame({"marker_A": np.arange(900.0), "TNFa": 1.0}, index=fit.obs_names)
+    ax = sccs.pl.star(fit, "marker_A", obsm="score_ulm", vmin="p10", vmax="p99.5", show=False)
+    assert ax.child_axes[0].get_xlim() == pytest.approx((0.1 * 899, 0.995 * 899))
+    refuses(fit, "column of obsm.'score_ulm'", sccs.pl.star, "TNFa")
+    refuses(fit, "no table with named columns", sccs.pl.star, "TNFa", obsm="X_pca")
+    refuses(fit, "percentile such as", sccs.pl.star, "dfr", vmax="p101")
+    refuses(fit, "lies above", sccs.pl.star, "dfr", vmin="p90", vmax="p10")
+
+
+def test_the_table_redraws_the_star(pancreas_fit):
+    table = sccs.get.cells(pancreas_fit).dropna(subset="star_x")
+    for name in ("segment", "dominant_fate"):
+        points = sccs.pl.star(pancreas_fit, name, show=False).collections[0]
+        shown = dict(zip(map(tuple, points.get_offsets().data), map(to_hex, points.get_facecolors()), strict=True))
+        colors = table[f"{name}_color"].astype(object).fillna("#ffffff")
+        assert shown == dict(zip(zip(table["star_x"], table["star_y"], strict=True), colors, strict=True))

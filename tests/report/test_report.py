@@ -2,14 +2,23 @@ import os
 import re
 import shutil
 import subprocess
+import warnings
 from html import unescape
 
 import matplotlib.pyplot as plt
 import pandas as pd
 import pytest
+from fits import with_a_false_fate, without_velocity
 from helpers import AWKWARD, SIMULATED, refuses, reloaded, snapshot
+from hypothesis import given
+from hypothesis import strategies as st
 
 import sccs_ext as sccs
+from sccs_ext._data.results.fit import Fit
+from sccs_ext.report._methods import fit_methods
+from sccs_ext.report._parts import number
+from sccs_ext.report._prose import prose
+from sccs_ext.report._saving import saved
 
 
 def headings(page):
@@ -26,11 +35,12 @@ def test_pancreas_after_a_bare_fit_and_a_reload(pancreas_fit, tmp_path):
     page = unescape(sccs.report(adata, tmp_path / "new" / "report").read_text(encoding="utf-8"))
     assert snapshot(adata) == before and not plt.get_fignums()
     assert headings(page) == [
+        "Summary",
         "Scores",
-        "Findings",
-        "Inputs",
         "Validation",
         "Population",
+        "Findings",
+        "Inputs",
         "Sensitivity",
         "Methods",
         "Versions",
@@ -42,24 +52,29 @@ def test_pancreas_after_a_bare_fit_and_a_reload(pancreas_fit, tmp_path):
         "horizon of 64 steps",
         "0.9 quantile",
         "Alpha 49, Beta 60",
-        "lean most to Beta (mean CFA 0.82)",
+        "lean most to Beta (mean CFA 0.820)",
         ">0.656<",
         ">0.519<",
         ">0.211<",
-        ">0.0396<",
+        ">0.040<",
         "fate_leans_elsewhere",
         "Not tested",
+        "Caveat: 90% of the cells of 'Alpha' lean to another fate, mostly 'Beta'.",
         "session_info",
     ):
         assert fact in page
+    opening = page[: page.index("<figure>")]
+    assert "runs no held-out check" in opening and "fate_leans_elsewhere" in opening
+    assert "on your embedding, with the velocity" in page and "`" not in page
     cells = pd.read_csv(tmp_path / "new/report/tables/cells.csv", index_col="cell")
     assert cells["cfa_Beta"].to_numpy() == pytest.approx(adata.obs["sccs_cfa_Beta"].to_numpy(), abs=1e-9)
+    assert {"star_x", "star_y", "dominant_fate_color"} <= set(cells)
 
 
 def test_the_whole_study_in_a_browser(study, tmp_path):
     path = sccs.report(reloaded(study, tmp_path), tmp_path / "out", title="<b>x")
     page = path.read_text(encoding="utf-8")
-    assert headings(page)[6:13] == [
+    assert headings(page)[7:14] == [
         "Genes",
         "Conditions",
         "State and uncertainty",
@@ -125,3 +140,52 @@ def test_a_subset_of_the_other_mode(sim, tmp_path):
     sccs.tl.instantaneous(sim, **SIMULATED)
     page = sccs.report(sim[sim.obs["clusters"] != "Root"], tmp_path, key="sccs_instant").read_text(encoding="utf-8")
     assert "subset or reordered" in page and "next step was scored" in page
+
+
+def plain_text(path):
+    return unescape(re.sub("</?code>", "", path.read_text(encoding="utf-8")))
+
+
+def test_it_opens_with_the_verdict_and_the_model(sim, tmp_path):
+    adata = with_a_false_fate(sim)
+    page = plain_text(sccs.report(adata, tmp_path))
+    opening = page[: page.index("<figure>")]
+    assert re.search("Not trustworthy: [A-D, ]*D", opening) and "velocity" in opening
+    assert adata.uns["sccs"]["model"]["arguments"] in opening
+    assert all(
+        message in opening
+        for message in sccs.get.findings(adata).query("level == 'warning'")["message"].str.replace("`", "")
+    )
+    assert len(pd.read_csv(tmp_path / "tables/validation.csv")) == len(sccs.get.validation(adata))
+    assert (tmp_path / "figures/validation.pdf").read_bytes().startswith(b"%PDF")
+
+
+def test_the_methods_name_what_the_walks_were_made_from(sim, tmp_path):
+    class PseudotimeKernel:
+        transition_matrix = sccs.pp.transition_matrix(sim, copy=True).obsp["sccs_transition"]
+
+    sccs.tl.future_fate(sim, **SIMULATED, transition=PseudotimeKernel())
+    assert "transition matrix (the PseudotimeKernel" in " ".join(fit_methods(Fit(sim, "sccs")))
+    sim = without_velocity(sim)
+    sccs.tl.future_fate(sim, **SIMULATED, model="ordering")
+    page = plain_text(sccs.report(sim, tmp_path))
+    assert "neighbour graph, without RNA velocity" in page and "with the velocity" not in page
+
+
+def test_numbers_have_one_format():
+    values = [0.5, 0.03961, -0.0, 1.0, 3.21e-6, 1234.5, 1234, float("nan")]
+    assert list(map(number, values)) == ["0.500", "0.040", "0.000", "1.000", "3.2e-06", "1,234.500", "1,234", "–"]
+
+
+@given(st.text("a`<&", min_size=2, max_size=6).filter(lambda label: label.strip("`")))
+def test_backticks_become_code_but_labels_stay_as_typed(label):
+    html = prose(f"{label!r} failed: run `f(x<1)`.", labels=[label])
+    assert unescape(html) == f"{label!r} failed: run <code>f(x<1)</code>." and html.count("<") == 2
+
+
+def test_a_pdf_keeps_its_text_as_text_in_any_script():
+    figure, ax = plt.subplots()
+    ax.set(title="Beta", xlabel="β клетки")
+    with warnings.catch_warnings(action="error"):  # as for a glyph that the font lacks
+        pdf = saved(figure)["pdf"]
+    assert b"/FontFile2" in pdf and b"/Type3" not in pdf

@@ -8,12 +8,15 @@ from sccs_ext import get
 from sccs_ext._data.results.fit import Fit
 from sccs_ext.report._fit import list_findings, scores
 from sccs_ext.report._parts import Section
+from sccs_ext.report._summary import headline, subset_warning
 from sccs_ext.report._tool import Record, Tool
 
 
 def _section(section: Section, fit: Fit, record: Record) -> None:
     other = Fit(fit.adata, section.key)
     section.text("Where the next step points. This is another question than where a cell ends.")
+    section.text(headline(other))
+    section.verdicts(subset_warning(other))
     list_findings(section, get.findings(fit.adata, key=other.key).query("level == 'warning'"))
     scores(section, other)
 

@@ -37,5 +37,5 @@ TOOL = Tool(
     heading="Sensitivity",
     section=_section,
     methods=_methods,
-    if_absent="Not tested. Run sccs.tl.sensitivity to see whether the result hangs on the horizon or the anchors.",
+    if_absent="Not tested. Run `sccs.tl.sensitivity` to see whether the result hangs on the model or its settings.",
 )

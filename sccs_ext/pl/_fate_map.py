@@ -1,0 +1,192 @@
+"""Fates and anchors on the user's own embedding."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from sccs_ext import get
+from sccs_ext._data.results.embedding import read_embedding
+from sccs_ext._data.results.features import Feature, read_feature, read_features, with_palette
+from sccs_ext._data.results.fit import Fit
+from sccs_ext._data.results.metrics import FUTURE, SPECIFICITY
+from sccs_ext._data.results.palette import Palette
+
+from ._figure import INK, MUTED, Where, caption, legend, panels, plot
+from ._points import MAX_CELLS, Limit, Paint, key_mark, paint, point_size, sample, scatter
+from ._trust import anchor_marks, doubt_key, marked
+
+if TYPE_CHECKING:
+    from anndata import AnnData
+
+_LEAN = "lean"
+_MIN_LEAN = 0.1
+_PALE = 0.4
+_BELOW: Any = {"loc": "upper center", "bbox_to_anchor": (0.5, -0.05), "borderaxespad": 0, "labelspacing": 0.3}
+
+
+@plot
+def fate_map(
+    adata: AnnData,
+    color: str | Sequence[str] | None = None,
+    *,
+    basis: str = "umap",
+    anchors: bool = True,
+    velocity: bool = False,
+    palette: Palette = None,
+    size: float | None = None,
+    cmap: Any = None,
+    vmin: Limit = None,
+    vmax: Limit = None,
+    ncols: int = 3,
+    max_cells: int | None = MAX_CELLS,
+    layer: str | None = None,
+    use_raw: bool | None = None,
+    obsm: str | None = None,
+    key: str = "sccs",
+    ax: Where = None,
+    show: bool | None = None,
+    return_fig: bool = False,
+) -> list[Axes]:
+    """Draw the fates, their strength and the anchors on your UMAP or any other embedding.
+
+    In the first panel a cell has the colour of the fate that it leans most to, the deeper the higher its priming (in
+    the instantaneous mode, its specificity). Below 0.1 it is hollow. The last panel shows where walks end: look there
+    for anchors at the wrong end of a fate. The numbers are in :func:`~sccs_ext.get.cells`.
+
+    Parameters
+    ----------
+    adata
+        Data with a fit, of either mode.
+    color
+        In place of the first panel, one for each of these metrics, `obs` columns or genes. ``"cfa"`` gives one for
+        each fate.
+    basis
+        The embedding in `obsm`, with or without its ``X_``.
+    anchors
+        Add the panel of the root, the fates' cells and the anchors.
+    velocity
+        Draw the arrows of :func:`~sccs_ext.get.velocity_field` on the last panel.
+    palette, size, cmap, vmin, vmax, ncols, max_cells, layer, use_raw, obsm
+        As in :func:`~sccs_ext.pl.star`.
+
+    See Also
+    --------
+    sccs_ext.pl.star : The same cells, laid out by label and ordering.
+    sccs_ext.pl.anchors : Where the anchors' own steps go.
+
+    Examples
+    --------
+    >>> import sccs_ext as sccs
+    >>> adata = sccs.datasets.furcation(600)
+    >>> sccs.tl.future_fate(adata, root="Root", fates=["A", "B", "C"])
+    >>> sccs.pl.fate_map(adata, basis="pca", velocity=True)
+    """
+    fit = Fit(adata, key)
+    xy = read_embedding(adata, basis)
+    placed = ~np.isnan(xy[:, 0])
+    lean, depth = _lean(fit)
+    features = [lean] if color is None else read_features(fit, color, layer, use_raw, obsm)
+    paints = [paint(feature, placed, cmap, vmin, vmax) for feature in with_palette(fit, features, palette)]
+    if color is None:
+        paints = [replace(paints[0], depth=depth)]
+    field = get.velocity_field(adata, basis=basis, key=key) if velocity else None
+
+    axes = panels(len(paints) + bool(anchors), ax, (3.5, 3.5), ncols)
+    cells = sample(placed, max_cells, fit.segment)
+    size = size or point_size(len(cells))
+    for panel, colors in zip(axes, paints, strict=False):
+        scatter(panel, xy, cells, colors, size)
+        colors.colorbar(panel, (1.02, 0.25, 0.035, 0.5))
+        _finish(panel, fit, colors, cells, basis=basis)
+    if anchors:
+        _draw_anchors(axes[-1], fit, xy, cells, size=size, basis=basis)
+    if field is not None:
+        _draw_field(axes[-1], field, xy[placed])
+    notes = [f"Deeper colour: higher {_strength(fit)}."] * (color is None)
+    notes += ["Arrows: the mean direction of the next step."] * bool(velocity)
+    notes += [f"{len(cells):,} of {adata.n_obs:,} cells are drawn."] * (len(cells) < adata.n_obs)
+    if notes:
+        caption(axes, ax, " ".join(notes))
+    return axes
+
+
+def _strength(fit: Fit) -> str:
+    return "priming" if fit.mode == FUTURE else SPECIFICITY[fit.mode]
+
+
+def _lean(fit: Fit) -> tuple[Feature, np.ndarray]:
+    """The fate that each cell leans most to, if clearly to any, and how strongly."""
+    strength = np.nan_to_num(fit.values(_strength(fit)))
+    leading = np.nan_to_num(fit.matrix(fit.share)).argmax(axis=1)
+    feature = Feature(
+        name=_LEAN,
+        title="Leading fate",
+        values=pd.Categorical.from_codes(np.where(strength >= _MIN_LEAN, leading, -1), fit.fates),
+        colors={fate: fit.colors[fate] for fate in fit.fates},
+        missing="no clear lean",
+    )
+    return feature, strength
+
+
+def _draw_anchors(ax: Axes, fit: Fit, xy: np.ndarray, cells: np.ndarray, *, size: float, basis: str) -> None:
+    """The labels in pale colours, and the anchors in full ones."""
+    anchored = fit.anchor_codes >= 0
+    labels = paint(read_feature(fit, "segment"), cells)
+    if fit.mode != FUTURE:
+        scatter(ax, xy, cells, labels, size)
+        _finish(ax, fit, labels, cells, basis=basis, title="Root and fates")
+        return
+    pale = replace(labels, depth=np.full(len(xy), _PALE))
+    scatter(ax, xy, cells[~anchored[cells]], pale, size)
+    full = paint(read_feature(fit, "anchor"), cells)
+    scatter(ax, xy, cells[anchored[cells]], full, size)
+    shown = np.zeros(len(xy), bool)
+    shown[cells] = True
+    extra = anchor_marks(ax, fit, xy, shown, full, size=size, strays=pale)
+    if fit.takes_cores:
+        extra.insert(0, key_mark("anchor: full colour", color=INK))
+    colors = {**labels.entries(cells), **full.entries(cells[anchored[cells]])}
+    _finish(ax, fit, labels, cells, basis=basis, title="Root, fates and anchors", entries=colors, extra=extra)
+
+
+def _draw_field(ax: Axes, field: pd.DataFrame, xy: np.ndarray) -> None:
+    """Arrows, the longer of which span a square of the grid."""
+    length = np.hypot(field["dx"], field["dy"])
+    if not length.any():
+        return
+    scale = length[length > 0].quantile(0.8) / (np.ptp(xy, axis=0).max() / 22)
+    style: Any = {"angles": "xy", "scale_units": "xy", "pivot": "mid", "width": 0.004, "headwidth": 4.5, "zorder": 4}
+    ax.quiver(field["x"], field["y"], field["dx"], field["dy"], scale=scale, color=INK, gid="velocity", **style)
+
+
+def _finish(
+    ax: Axes,
+    fit: Fit,
+    colors: Paint,
+    cells: np.ndarray,
+    *,
+    basis: str,
+    title: str | None = None,
+    entries: dict[str, str] | None = None,
+    extra: Sequence[Any] = (),
+) -> None:
+    """Give a panel its title, the names of its axes and its legend."""
+    ax.set_aspect("equal", adjustable="datalim")
+    ax.set_axis_off()
+    ax.set_title(title or colors.feature.title)
+    name = basis.removeprefix("X_").upper()
+    style: Any = {"transform": ax.transAxes, "fontsize": 7, "color": MUTED}
+    ax.text(0, 0, f"{name} 1", va="top", **style)
+    ax.text(0, 0, f"{name} 2", ha="right", va="bottom", rotation=90, **style)
+    entries = colors.entries(cells) if entries is None else entries
+    if colors.feature.name == _LEAN:
+        extra = [*extra, *doubt_key(fit)]
+        entries = {marked(fit, label): color for label, color in entries.items()}
+    longest = max(map(len, [*entries, *(handle.get_label() for handle in extra)]), default=0)
+    legend(ax, entries, extra, ncols=3 if longest <= 14 else 2, **_BELOW)
