@@ -133,7 +133,7 @@ def star(
             heading = f"{group}\n{heading}".strip()
             draw_star(next(panel), fit, mask, colors, tips, heading, size=size, max_cells=max_cells, anchors=anchors)
     notes = []
-    if any(_shows_shares(fit, colors) for colors in paints):
+    if ax is None and any(_shows_shares(fit, colors) for colors in paints):
         notes.append(f"At the tips: mean {METRICS[fit.share].short} of the root cells.")
     if max_cells is not None and largest > max_cells:
         notes.append(f"A sample of {max_cells:,} cells is drawn. The numbers use all cells.")

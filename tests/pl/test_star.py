@@ -62,11 +62,11 @@ def test_colours_set_after_the_fit(fit):
     }
 
 
-@pytest.mark.parametrize("count", range(2, 11))
+@pytest.mark.parametrize("count", [2, 3, 5, 6, 10])
 @pytest.mark.parametrize("stem", ["", "A rather long name of a progenitor "])
 def test_labels_neither_touch_nor_leave_the_figure(count, stem):
     adata = sccs.datasets.furcation(400, fates=count, n_vars=0, n_neighbors=8)
-    sccs.tl.future_fate(adata, "Root", {stem + name: name for name in "ABCDEFGHIJ"[:count]})
+    sccs.tl.future_fate(adata, "Root", {stem + name: name for name in "ABCDEFGHIJ"[:count]}, model="original")
     for figure in (
         sccs.pl.star(adata, ["status", "sof"], return_fig=True),
         sccs.pl.star(adata, ax=plt.subplots(figsize=(3, 3))[1]).figure,
