@@ -87,7 +87,7 @@ def with_graph(adata):
 
 @cached
 def simulation(name):
-    seed = list(TUNING).index(name) if name in TUNING else 1000 + list(HELD_OUT).index(name)
+    seed = list(TUNING).index(name) if name in TUNING else 2000 + list(HELD_OUT).index(name)
     return with_velocity(sccs.datasets.lineages(**{"n_obs": 2500} | SIMULATIONS[name], rng=seed))
 
 

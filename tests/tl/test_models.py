@@ -284,3 +284,12 @@ def test_a_branch_that_was_not_named_is_pointed_out(sim):
     sccs.tl.future_fate(sim, "Root", ["A", "B"], competing="C")
     assert "labels_unnamed" not in codes(sim)
     assert sim.obs["sccs_dfr"][sim.obs["clusters"] == "Root"].mean() == pytest.approx(0.62, abs=0.1)
+
+
+def test_an_ordering_that_is_wrong_only_far_upstream_is_neither_followed_nor_shown(sim):
+    time = sim.obs["latent_time"]
+    clean = sccs.tl.future_fate(sim, **SIMULATED, copy=True)
+    sim.obs["latent_time"] = time.mask(time < 0.42, 0.42 - time)
+    sccs.tl.future_fate(sim, **SIMULATED)
+    assert sccs.get.provenance(sim)["params"]["ordering"] == "diffusion pseudotime"
+    assert sim.obsm["sccs_cfa"].to_numpy() == pytest.approx(clean.obsm["sccs_cfa"].to_numpy(), abs=1e-9)

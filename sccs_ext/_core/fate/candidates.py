@@ -115,6 +115,11 @@ class Family:
         graph = self._graph(candidate.graph, with_velocity=bool(candidate.velocity_weight))
         return graph.walk(self.guide(candidate, anchor_codes), candidate.velocity_weight)
 
+    def velocity_opposes(self, candidate: Candidate) -> bool:
+        """Whether the root's velocity, on the whole, points down the candidate's guide."""
+        graph = self._graph(candidate.graph, with_velocity=True)
+        return graph.alignment(self.guide(candidate, self.core), self.rule.segment == 0) < 0
+
     def _graph(self, name: str, *, with_velocity: bool = False) -> GuidedGraph:
         if name not in self._guided:
             self._guided[name] = GuidedGraph.build(self.neighbours[name], None, self.core >= 0)

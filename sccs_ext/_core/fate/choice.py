@@ -1,7 +1,7 @@
 """Choosing a model by the held-out check.
 
 Good models all place nearly every hidden cell, so the check tells good from bad but hardly ranks the good. Hence
-orderings that do about equally well are averaged, and a model of another kind is used only if the usual one fails.
+the usual model changes only on clear evidence, and one of another kind is used only if it fails.
 """
 
 from __future__ import annotations
@@ -44,26 +44,11 @@ class Choice:
     used: Check
     ordering: str
     checks: list[Check]
+    velocity_effect: str = "untested"
 
     def credible(self, check: Check) -> bool:
         """Whether a candidate did well enough that its answer cannot be dismissed."""
         return _credible(check, self.used.error)
-
-    @property
-    def velocity_effect(self) -> str:
-        """Whether the velocity "helped", "hurt" or was "neutral", beside the same model without it; else "untested"."""
-        by_candidate = {check.candidate: check for check in self.checks}
-        pairs = [
-            (check, by_candidate[without])
-            for check in self.checks
-            if check.candidate.velocity_weight
-            and (without := replace(check.candidate, velocity_weight=0.0)) in by_candidate
-        ]
-        if not pairs:
-            return "untested"
-        if any(_clearly_better(check, than=without) for check, without in pairs):
-            return "helped"
-        return "hurt" if _harms([check for check, _ in pairs], pairs[0][1]) else "neutral"
 
     @property
     def horizon(self) -> float:
@@ -106,23 +91,26 @@ def choose_model(held_out: HeldOut, constraints: Constraints) -> Choice:
 
     guide = _good_orderings(singles, constraints) if constraints.guide is None else constraints.guide
     without_velocity = Candidate(graph=graphs[0], guide=guide, late_by=ordering if constraints.late else "")
-    weights = [0.0] if family.velocity is None else [USUAL_VELOCITY_WEIGHT, 0.0, _STRONGER_VELOCITY_WEIGHT]
+    weight = 0.0 if family.velocity is None else USUAL_VELOCITY_WEIGHT
+    effect = "untested"
     if constraints.velocity_weight is not None:
-        weights = [constraints.velocity_weight]
-    weighted = [held_out.check(replace(without_velocity, velocity_weight=weight)) for weight in weights]
-    usual = weighted[0] if len(weighted) == 1 else _best_weight(*weighted)
+        weight = constraints.velocity_weight
+    if constraints.velocity_weight is None and family.velocity is not None:
+        usual, effect = _weigh_velocity(held_out, without_velocity)
+    else:
+        usual = held_out.check(replace(without_velocity, velocity_weight=weight))
 
     others = [replace(usual.candidate, graph=graph) for graph in graphs[1:]]
     if constraints.guide is None and PROXIMITY in guide:
         others.append(replace(usual.candidate, guide=(PROXIMITY,)))
-    if constraints.guide is None and weights[0]:
-        others.append(replace(without_velocity, guide=(), velocity_weight=weights[0]))
+    if constraints.guide is None and weight:
+        others.append(replace(without_velocity, guide=(), velocity_weight=weight))
     if family.transition is not None:
         held_out.check(_original(constraints))  # always shown, but no option once the user has described a model
         if (constraints.guide, constraints.velocity_weight, constraints.denoise) == (None, None, None):
             others.append(_original(constraints))
     used = _first_unless_it_fails([usual, *map(held_out.check, others)])
-    return Choice(used=used, ordering=ordering, checks=list(held_out.checks.values()))
+    return Choice(used=used, ordering=ordering, checks=list(held_out.checks.values()), velocity_effect=effect)
 
 
 def _original(constraints: Constraints) -> Candidate:
@@ -134,47 +122,54 @@ def _first_unless_it_fails(checks: list[Check]) -> Check:
     return best if _fails(checks[0], best.error) else checks[0]
 
 
-def _best_weight(usual: Check, without: Check, stronger: Check) -> Check:
-    """The velocity is dropped only if it fails.
+def _weigh_velocity(held_out: HeldOut, without_velocity: Candidate) -> tuple[Check, str]:
+    """The check with the best weight, and whether the velocity "helped", "hurt" or was "neutral".
 
     A sound velocity sends more walks to the large fates, as it should, and the check holds that against it, since it
-    weighs rare fates as much. A flawed one does little harm at the usual weight, because the guide still leads.
+    weighs rare fates as much. So a small loss is no reason to drop it, unless it also runs against the guide.
     """
-    if _harms([usual, stronger], without):
-        return without
-    return stronger if _clearly_better(stronger, than=usual) else usual
-
-
-def _harms(with_velocity: list[Check], without: Check) -> bool:
-    """Whether the velocity is clearly worse at every weight, and fails at one."""
-    always_worse = all(_clearly_better(without, than=check) for check in with_velocity)
-    return always_worse and any(_fails(check, without.error) for check in with_velocity)
+    weights = (USUAL_VELOCITY_WEIGHT, _STRONGER_VELOCITY_WEIGHT)
+    usual, stronger = (held_out.check(replace(without_velocity, velocity_weight=weight)) for weight in weights)
+    without = held_out.check(without_velocity)
+    always_worse = _clearly_better(without, than=usual) and _clearly_better(without, than=stronger)
+    fails = _fails(usual, without.error) or _fails(stronger, without.error)
+    best = stronger if _clearly_better(stronger, than=usual) else usual
+    if _clearly_better(best, than=without):
+        return best, "helped"
+    if (always_worse and fails) or held_out.family.velocity_opposes(without_velocity):
+        return without, "hurt"
+    return best, "neutral"
 
 
 def _good_orderings(singles: dict[str, Check], constraints: Constraints) -> tuple[str, ...]:
-    """Those that are about as good as the best, and proximity, which fills the dips in them.
+    """Diffusion pseudotime, any column that clearly beats it, and proximity, which fills the dips in them.
 
-    Proximity does not compete with them, since the hidden cells lie next to the anchors and would flatter it. It is
-    level within a fate, so it cannot lead a walk on to late anchors.
+    A column that only ties has proved nothing: the check sees where fates part, and it may be wrong further up.
+    Proximity does not compete, since the hidden cells lie next to the anchors and would flatter it. It is level within
+    a fate, so it cannot lead a walk on to late anchors.
     """
+    if constraints.named:
+        return tuple(singles)
     best = min(check.error for check in singles.values())
-    good = tuple(name for name, check in singles.items() if check.error <= 1.1 * best + 0.001)
-    return good if constraints.named or constraints.late else (*good, PROXIMITY)
+    better = [name for name in constraints.columns if _clearly_better(singles[name], than=singles[DIFFUSION])]
+    good = tuple(name for name in (DIFFUSION, *better) if _credible(singles[name], best))
+    return good if constraints.late else (*good, PROXIMITY)
 
 
 def _ordering_to_show(held_out: HeldOut, constraints: Constraints, singles: dict[str, Check]) -> str:
     """The user's own ordering unless it is plainly poor: only it can show a branch as retrograde."""
     if constraints.named:
         return constraints.columns[0]
-    family = held_out.family
     best = min(check.error for check in singles.values())
     root = held_out.segment == 0
 
     def acceptable(name: str) -> bool:
-        if _credible(singles[name], best):
+        check = singles[name]
+        if _clearly_better(check, than=singles[DIFFUSION]):
             return True
-        ranks = [rankdata(family.ordering(each)[root]) for each in (name, DIFFUSION)]
-        agrees = all(map(np.ptp, ranks)) and np.corrcoef(*ranks)[0, 1] >= _MIN_CORRELATION
-        return bool(agrees and singles[name].trusted.all())
+        ranks = [rankdata(held_out.family.ordering(each)[root]) for each in (name, DIFFUSION)]
+        # An ordering that is level in the root, as a sampling day may be, contradicts nothing there.
+        agrees = not all(map(np.ptp, ranks)) or np.corrcoef(*ranks)[0, 1] >= _MIN_CORRELATION
+        return bool(agrees and (_credible(check, best) or check.trusted.all()))
 
     return min(filter(acceptable, constraints.columns), key=lambda name: singles[name].error, default=DIFFUSION)

@@ -46,6 +46,15 @@ class GuidedGraph:
             run_blocks(_look_up, blocks, walk.order, walk.indptr, walk.indices, *stored, cosines)
         return GuidedGraph(unguided=walk, cosines=cosines)
 
+    def alignment(self, guide: np.ndarray, cells: np.ndarray) -> float:
+        """The sum, over the edges of these cells, of the cosine times the rise in the guide."""
+        assert self.cosines is not None
+        base = self.unguided
+        ranks = guide[base.order].astype(np.float32)
+        degree = np.diff(base.indptr)
+        rise = ranks[base.indices] - np.repeat(np.where(cells[base.order], ranks, np.nan), degree)
+        return float(np.nansum(rise * self.cosines))
+
     def walk(self, guide: np.ndarray, velocity_weight: float) -> Walk:
         """The guided walk. `guide` holds the ranks; steps to and from a cell with NaN count as level."""
         base = self.unguided

@@ -13,7 +13,7 @@ _SHARE_FACTOR = 3
 _VELOCITY = {
     "helped": "The velocity helped: hidden cells were placed better with it than without.",
     "neutral": "The velocity did not clearly help to place hidden cells, and did no clear harm.",
-    "hurt": "The velocity did not help: hidden cells were placed far better without it.",
+    "hurt": "The velocity did not help: it runs backward, or hidden cells were placed far better without it.",
     "untested": "Whether a velocity helps was not tested, as no candidate differs from another in that alone.",
 }
 

@@ -46,7 +46,7 @@ def read_orderings(
     """The user's ordering, or the standard ones that suit every fate; and why others were passed over."""
     if ordering is not None:
         return [evaluate(adata, ordering, furcation, rule)], []
-    suitable = []
+    suitable: list[Ordering] = []
     reasons = []
     for name in filter(adata.obs.__contains__, candidates(vkey)):
         if name == "latent_time" and suitable:  # it may be another model's, and this one has its own
