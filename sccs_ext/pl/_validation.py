@@ -133,7 +133,9 @@ def _violins(ax: Axes, fit: Fit, values: np.ndarray) -> None:
             counts, edges = np.histogram(own, bins=80)
             density = gaussian_filter1d(counts.astype(float), 2.5)
             half = 0.4 * density / density.max()
-            ax.fill_between(np.linspace(*edges[[0, -1]], 80), code - half, code + half, color=fit.colors[name], lw=0)
+            ax.fill_between(
+                np.linspace(edges[0], edges[-1], 80), code - half, code + half, color=fit.colors[name], lw=0
+            )
         if len(own):
             ax.plot(np.quantile(own, [0.25, 0.5, 0.75]), [code] * 3, color=INK, lw=0.8, marker="|", ms=4, mew=0.8)
     ax.set_yticks(range(len(fit.segments)), fit.segments)

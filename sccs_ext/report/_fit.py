@@ -61,7 +61,9 @@ def scores(section: Section, fit: Fit) -> None:
     meaning(section, fit.record["meaning"])
     # Where whole fates are anchors, reach and specificity are 1 all along the arms, and priming tells the root apart.
     others = [*(["priming"] if fit.takes_cores else [REACH[fit.mode], SPECIFICITY[fit.mode]]), *_flux(fit)]
-    section.figure("star_metrics", "Grey cells are undefined.", pl.star, others, anchors=False)
+    section.figure(
+        "star_metrics", "The other scores, cell by cell. Grey cells are undefined.", pl.star, others, anchors=False
+    )
     section.table("cells", get.cells(fit.adata, key=fit.key).rename_axis("cell").reset_index(), link_only=True)
 
 

@@ -143,5 +143,6 @@ def _model(fit: Fit) -> Iterator[str]:
         yield f"It walked on {graph}, directed by {' and by '.join(pushes) or 'nothing'}."
     if not (failed := table["fate"][table["used"] & ~table["trusted"]]).empty:
         yield f"The check did not support the scores for {in_words(failed)}."
-    yield velocity_verdict(fit)
+    if fit.params["model"] != "ordering":
+        yield velocity_verdict(fit)
     yield f"The arguments `{model['arguments']}` reproduce it."

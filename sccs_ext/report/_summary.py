@@ -24,7 +24,7 @@ def summary(section: Section, fit: Fit, other_keys: Iterable[str]) -> None:
     found = pd.concat([get.findings(fit.adata, key=key) for key in (fit.key, *other_keys)])
     warnings = found[found["level"] == "warning"].drop_duplicates("message")
     rows += [("warning", row.code, row.message) for row in warnings.itertuples()]
-    if warnings.empty:
+    if all(level != "warning" for level, _, _ in rows):
         rows.append(("ok", "checks", "No check of the inputs or the results raised a warning."))
     section.verdicts(sorted(rows, key=lambda row: row[0] != "warning"))
     if "model" in fit.record:
@@ -45,10 +45,15 @@ def headline(fit: Fit) -> str:
         return f"No root cell here has a defined {share}, so nothing can be said of where the root leans."
     ranked = root.sort_values(fit.share, ascending=False, kind="stable")
     top = ranked.iloc[0]
-    rest = in_words(f"{fate} ({number(value)})" for fate, value in ranked[["fate", fit.share]].to_numpy()[1:])
+    doubted = doubted_fates(fit)
+    first, *others = (
+        number(value) + ", not trustworthy" * (fate in doubted)
+        for fate, value in ranked[["fate", fit.share]].to_numpy()
+    )
+    rest = in_words(f"{fate} ({value})" for fate, value in zip(ranked["fate"].iloc[1:], others, strict=True))
     reach = METRICS[REACH[fit.mode]]
     return (
-        f"The {top['n_cells']:,} root cells lean most to {top['fate']} (mean {share} {number(top[fit.share])}), then "
+        f"The {top['n_cells']:,} root cells lean most to {top['fate']} (mean {share} {first}), then "
         f"to {rest}. Their mean {reach.short} is {number(top[reach.key])}, and {top['committed']:.0%} of them are "
         "committed to a fate."
     )
