@@ -21,7 +21,7 @@ from ._star import draw_star, star_panels
 if TYPE_CHECKING:
     from anndata import AnnData
 
-_NOTE = "Display diagnostic: it depends on how the star is drawn, and is no evidence of fate."
+_NOTE = "Display diagnostic: it depends on the layout, and is no evidence."
 
 
 @plot
@@ -160,7 +160,7 @@ def branch_velocity(
     """
     fit = Fit(adata, key)
     table = get.branch_velocity(adata, n_bins=n_bins, key=key)
-    axes = panels(2, ax, (3.7, 2.9), sharey=True)
+    axes = panels(2, ax, (3.5, 2.7), sharey=True)
     for panel, component, title in zip(
         axes, ("along", "across"), ("Along the arm, forward", "Across the arm"), strict=True
     ):

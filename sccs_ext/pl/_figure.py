@@ -16,7 +16,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
+from matplotlib.figure import Figure, FigureBase
 from matplotlib.lines import Line2D
 from matplotlib.text import Text
 
@@ -138,7 +138,7 @@ def panels(count: int, ax: Where, size: tuple[float, float] = (3.2, 2.8), ncols:
     return list(grid[:count])
 
 
-def legend(ax: Axes, colors: Mapping[str, str], extra: Sequence[Any] = (), **options: Any) -> None:
+def legend(ax: Axes | FigureBase, colors: Mapping[str, str], extra: Sequence[Any] = (), **options: Any) -> None:
     """A legend of coloured dots, beside the axes unless told otherwise."""
     handles = [
         Line2D([], [], marker="o", ls="", ms=5, mew=0.6 * (color == HOLLOW), mec=RING, color=color, label=name)

@@ -104,17 +104,16 @@ def reach_specificity(
     adata: AnnData,
     color: str = "dominant_fate",
     *,
-    x: Literal["reach", "priming"] = "reach",
+    x: Literal["reach", "priming"] | None = None,
     population: Cells | None = None,
     key: str = "sccs",
     ax: Where = None,
     show: bool | None = None,
     return_fig: bool = False,
 ) -> list[Axes]:
-    """Set each cell's reach against its specificity. Only a cell that is high in both can be committed.
+    """Set each cell's reach or priming against its specificity. Only a cell that is high in all is committed.
 
-    The lines are the fit's own thresholds. The default model also asks for priming, and as nearly all of its walks
-    arrive, ``x="priming"`` then tells more. The numbers are in :func:`~sccs_ext.get.cells`.
+    The lines are the fit's own thresholds. The numbers are in :func:`~sccs_ext.get.cells`.
 
     Parameters
     ----------
@@ -123,7 +122,8 @@ def reach_specificity(
     color
         A metric, `obs` column or gene.
     x
-        What to put on the horizontal axis. The instantaneous mode has no priming.
+        What to put on the horizontal axis. By default priming if the fit asked for any, as the default model does:
+        nearly all of its walks arrive, so reach would tell no cells apart. Else reach.
     population
         Other cells than the root: fates, labels, cell names, a mask, ``"selected"`` or ``"all"``.
 
@@ -137,9 +137,10 @@ def reach_specificity(
     >>> import sccs_ext as sccs
     >>> adata = sccs.datasets.furcation(600)
     >>> sccs.tl.future_fate(adata, root="Root", fates=["A", "B", "C"])
-    >>> sccs.pl.reach_specificity(adata, x="priming")
+    >>> sccs.pl.reach_specificity(adata)
     """
     fit = Fit(adata, key)
+    x = x or ("priming" if fit.thresholds.priming else "reach")
     check_choice("x", x, ("reach", "priming") if fit.mode == FUTURE else ("reach",))
     across = METRICS[REACH[fit.mode] if x == "reach" else x]
     up = METRICS[SPECIFICITY[fit.mode]]
@@ -181,7 +182,8 @@ def simplex(
     adata
         Data with a fit.
     color
-        A metric, `obs` column or gene. By default the reach, which CFA alone hides.
+        A metric, `obs` column or gene. By default what CFA alone hides: priming if the fit asked for any, and
+        else the reach.
     population
         Other cells than the root: fates, labels, cell names, a mask, ``"selected"`` or ``"all"``.
 
@@ -195,13 +197,13 @@ def simplex(
     >>> import sccs_ext as sccs
     >>> adata = sccs.datasets.furcation(600)
     >>> sccs.tl.future_fate(adata, root="Root", fates=["A", "B", "C"])
-    >>> sccs.pl.simplex(adata, "priming")
+    >>> sccs.pl.simplex(adata)
     """
     fit = Fit(adata, key)
     (panel,) = panels(1, ax, (4.8, 3.7))
     mask, described = fit.population(population)
     reach = METRICS[REACH[fit.mode]]
-    feature = read_feature(fit, color or reach.key)
+    feature = read_feature(fit, color or ("priming" if fit.thresholds.priming else reach.key))
     cell_scatter([panel], ax, get.simplex(adata, key=key).to_numpy(), mask, feature)
     panel.set_title(f"{METRICS[fit.share].short} of cells: {described}")
     if len(fit.fates) == 2:

@@ -77,8 +77,11 @@ def sensitivity(
         panel.set_ylim(-0.03, 1.03)
     if len(models):
         _draw_models(axes[4], fit, models)
-    beside = axes[4] if len(models) else by_anchors
-    legend(beside, {marked(fit, fate): fit.colors[fate] for fate in fit.fates})
+    colors = {marked(fit, fate): fit.colors[fate] for fate in fit.fates}
+    if ax is None:
+        legend(by_horizon.figure, colors, loc="outside upper center", bbox_to_anchor=None, ncols=min(len(colors), 5))
+    else:
+        legend(axes[-1], colors)
     caption(axes, ax, f"Lines: anchor quantile {quantile:g}. Bands: the range over quantiles. Upright line: the fit.")
     return axes
 

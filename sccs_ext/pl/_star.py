@@ -274,6 +274,11 @@ def _frame(ax: Axes, fit: Fit, tips: np.ndarray | None, n_root: int, tinted: boo
     lines = [line for label in fit.params["root"] for line in textwrap.wrap(label, 18)]
     root = "\n".join(lines if len(lines) <= 4 else [*lines[:3], "..."])
     ax.text(
-        -ROOT_LENGTH, 0.16, f"{root}\n{n_root:,} root cells", va="bottom", fontsize=min(size, 5.5 * scale), color=INK
+        -ROOT_LENGTH,
+        0.18,
+        f"{root}\n{n_root:,} root cells",
+        va="bottom",
+        fontsize=min(size, max(5.5 * scale, 4.5)),
+        color=INK,
     )
     return scale

@@ -157,10 +157,7 @@ def population(section: Section, fit: Fit) -> None:
     section.table("composition", table, shown, link_only=not fit.params.get("competing"))
     if (fit.segment == 0).any():
         section.figure(
-            "reach_specificity",
-            "Only cells that are high in both count as committed.",
-            pl.reach_specificity,
-            x="priming" if fit.thresholds.priming else "reach",
+            "reach_specificity", "Only cells that are high in both count as committed.", pl.reach_specificity
         )
     if (fit.segment == 0).any() and len(fit.fates) <= 3:  # with more, different scores share a place
         section.figure("simplex", "Each root cell, placed between the fates.", pl.simplex)

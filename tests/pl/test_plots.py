@@ -89,7 +89,7 @@ def test_population(fit):
     assert widths(by_cells)[0] == pytest.approx((root["dominant_fate"] == "A").mean())
     assert widths(by_cells)[12] == pytest.approx((root["status"] == "ambiguous").mean())
     assert widths(by_mass)[12] == pytest.approx(root["ufp"].mean())
-    assert sorted(map(tuple, points(sccs.pl.reach_specificity(fit, show=False), 0))) == sorted(
+    assert sorted(map(tuple, points(sccs.pl.reach_specificity(fit, x="reach", show=False), 0))) == sorted(
         zip(root["dfr"], root["ffs"], strict=True)
     )
     assert np.sort(points(sccs.pl.simplex(fit, show=False))[:, 1]) == pytest.approx(np.sort(1.5 * root["cfa_A"] - 0.5))
@@ -139,10 +139,10 @@ def test_composition_by_status(fit):
 
 def test_reach_and_specificity_show_the_thresholds_of_the_fit(sim):
     sccs.tl.future_fate(sim, **SIMULATED, reach_threshold=0.4, specificity_threshold=0.1, priming_threshold=0.7)
-    ax = sccs.pl.reach_specificity(sim, show=False)
+    ax = sccs.pl.reach_specificity(sim, x="reach", show=False)
     assert tuple(ax.lines[0].get_xydata()[1]) == (0.4, 0.1)
     assert "priming of at least 0.7" in " ".join(texts(ax.figure))
-    ax = sccs.pl.reach_specificity(sim, x="priming", show=False)
+    ax = sccs.pl.reach_specificity(sim, show=False)
     inside = (points(ax, 0) >= ax.lines[0].get_xydata()[1]).all(axis=1)
     assert inside.sum() == len(sim.obs.query("clusters == 'Root' and sccs_status == 'committed'")) > 0
 
