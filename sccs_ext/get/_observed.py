@@ -28,6 +28,22 @@ def rates(adata: AnnData, *, key: str = "sccs_rates") -> pd.DataFrame:
         For each ``fate``: ``n_events``, ``time_at_risk``, the ``rate`` and the eventual ``probability``, each with
         ``_low`` and ``_high``, and the posterior predictive p-values ``constant_p`` and ``constant_p_overall``. A small
         one means that rates change with time.
+
+    See Also
+    --------
+    sccs_ext.tl.competing_rates, sccs_ext.get.incidence, sccs_ext.pl.rates
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import sccs_ext as sccs
+    >>> adata = sccs.datasets.furcation(500)
+    >>> waits = np.random.default_rng(0).exponential([2, 6], size=(500, 2))
+    >>> adata.obs["days"] = waits.min(axis=1)
+    >>> adata.obs["seen"] = np.array(["A", "B"])[waits.argmin(axis=1)]
+    >>> sccs.tl.competing_rates(adata, duration="days", outcome="seen")
+    >>> sccs.get.rates(adata).set_index("fate")["rate"].idxmax()
+    'A'
     """
     return read_table(read_record(adata, key, ("competing_rates",))["table"])
 
@@ -47,6 +63,22 @@ def incidence(adata: AnnData, *, key: str = "sccs_rates") -> pd.DataFrame:
     pandas.DataFrame
         For each ``fate`` and ``time``: the ``incidence`` under constant rates with ``ci_low`` and ``ci_high``, and the
         ``observed`` Aalen-Johansen estimate, which does not assume them.
+
+    See Also
+    --------
+    sccs_ext.tl.competing_rates, sccs_ext.get.rates, sccs_ext.pl.rates
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import sccs_ext as sccs
+    >>> adata = sccs.datasets.furcation(500)
+    >>> waits = np.random.default_rng(0).exponential([2, 6], size=(500, 2))
+    >>> adata.obs["days"] = waits.min(axis=1)
+    >>> adata.obs["seen"] = np.array(["A", "B"])[waits.argmin(axis=1)]
+    >>> sccs.tl.competing_rates(adata, duration="days", outcome="seen")
+    >>> len(sccs.get.incidence(adata))
+    202
     """
     return read_table(read_record(adata, key, ("competing_rates",))["incidence"])
 
@@ -67,6 +99,22 @@ def calibration(adata: AnnData, *, key: str = "sccs_calibration") -> pd.DataFram
         For each ``prediction`` and ``fate`` against the rest: ``n_cells``, Pearson's ``correlation`` with the observed
         share, ``brier`` and ``log_loss`` beside ``base_brier`` and ``base_log_loss``, the Brier ``skill`` (1 is
         perfect, 0 the base rate), the ``base_rate``, and ``n_left_out``. A row without a fate scores all at once.
+
+    See Also
+    --------
+    sccs_ext.tl.calibration, sccs_ext.get.reliability, sccs_ext.pl.calibration
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import sccs_ext as sccs
+    >>> adata = sccs.datasets.furcation(500)
+    >>> rng = np.random.default_rng(0)
+    >>> adata.obs["guess"] = rng.random(500)
+    >>> adata.obs["seen"] = np.where(rng.random(500) < adata.obs["guess"], "A", "B")
+    >>> sccs.tl.calibration(adata, observed="seen", predicted="guess", fate="A")
+    >>> int(sccs.get.calibration(adata)["n_cells"][0])
+    500
     """
     return read_table(read_record(adata, key, ("calibration",))["table"])
 
@@ -86,5 +134,21 @@ def reliability(adata: AnnData, *, key: str = "sccs_calibration") -> pd.DataFram
     pandas.DataFrame
         For each ``prediction``, ``fate`` and bin: the mean ``predicted`` and ``observed`` share, the latter's ``sem``
         between cells, and ``n_cells``.
+
+    See Also
+    --------
+    sccs_ext.tl.calibration, sccs_ext.get.calibration, sccs_ext.pl.calibration
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import sccs_ext as sccs
+    >>> adata = sccs.datasets.furcation(500)
+    >>> rng = np.random.default_rng(0)
+    >>> adata.obs["guess"] = rng.random(500)
+    >>> adata.obs["seen"] = np.where(rng.random(500) < adata.obs["guess"], "A", "B")
+    >>> sccs.tl.calibration(adata, observed="seen", predicted="guess", fate="A")
+    >>> len(sccs.get.reliability(adata))
+    10
     """
     return read_table(read_record(adata, key, ("calibration",))["reliability"])

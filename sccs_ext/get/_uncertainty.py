@@ -31,6 +31,20 @@ def state_assignment(adata: AnnData, *, key: str = "sccs", result: str | None = 
     pandas.DataFrame
         For each labelled ``segment`` of ``n_cells``, the ``share`` ``assigned`` to each segment and the mean
         ``posterior`` of it. The model's ``accuracy``, ``log_loss``, ``base_log_loss`` and ``calibration_error`` repeat.
+
+    See Also
+    --------
+    sccs_ext.tl.state_assignment, sccs_ext.pl.state_assignment
+
+    Examples
+    --------
+    >>> import sccs_ext as sccs
+    >>> adata = sccs.datasets.furcation(500)
+    >>> sccs.tl.future_fate(adata, root="Root", fates=["A", "B", "C"])
+    >>> sccs.tl.state_assignment(adata)
+    >>> table = sccs.get.state_assignment(adata)
+    >>> table.pivot_table("share", "segment", "assigned").shape
+    (4, 4)
     """
     return Fit(adata, key, result=result).table("state_assignment")
 
@@ -51,7 +65,22 @@ def uncertainty(adata: AnnData, *, key: str = "sccs", result: str | None = None)
     -------
     pandas.DataFrame
         For each ``metric`` and ``fate``: the fit's ``estimate``, the draws' ``mean``, ``ci_low`` and ``ci_high``,
-        and the share of draws in which that fate ``leads``.
+        and the share of draws in which that fate ``leads``. ``from_cells``, ``from_models`` and ``from_velocity`` are
+        the shares of the interval's squared width that each source of doubt gives. An interval that cannot be trusted
+        is NaN.
+
+    See Also
+    --------
+    sccs_ext.tl.fate_uncertainty, sccs_ext.pl.intervals, sccs_ext.get.cells
+
+    Examples
+    --------
+    >>> import sccs_ext as sccs
+    >>> adata = sccs.datasets.furcation(500)
+    >>> sccs.tl.future_fate(adata, root="Root", fates=["A", "B", "C"])
+    >>> sccs.tl.fate_uncertainty(adata)
+    >>> list(sccs.get.uncertainty(adata).query("metric == 'cfa'")["fate"])
+    ['A', 'B', 'C']
     """
     return Fit(adata, key, result=result).table("fate_uncertainty")
 
@@ -84,6 +113,19 @@ def ambiguity(
     pandas.DataFrame
         Each cell's ``state_entropy``; its ``fate_entropy``, from :func:`~sccs_ext.tl.fate_uncertainty` if that ran and
         else 1 - FFS; and its ``kind``. ``attrs["cuts"]`` holds the two entropies that part the kinds.
+
+    See Also
+    --------
+    sccs_ext.tl.state_assignment, sccs_ext.pl.uncertainty
+
+    Examples
+    --------
+    >>> import sccs_ext as sccs
+    >>> adata = sccs.datasets.furcation(500)
+    >>> sccs.tl.future_fate(adata, root="Root", fates=["A", "B", "C"])
+    >>> sccs.tl.state_assignment(adata)
+    >>> list(sccs.get.ambiguity(adata))
+    ['state_entropy', 'fate_entropy', 'kind']
     """
     fit = Fit(adata, key, mode=FUTURE, result=result)
     state = fit.result_values("state_assignment", "state_entropy")

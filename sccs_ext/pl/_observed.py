@@ -32,18 +32,35 @@ def rates(
     ----------
     adata
         Data after :func:`~sccs_ext.tl.competing_rates`.
+
+    See Also
+    --------
+    sccs_ext.tl.competing_rates, sccs_ext.get.rates
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import sccs_ext as sccs
+    >>> adata = sccs.datasets.furcation(500)
+    >>> waits = np.random.default_rng(0).exponential([2, 6], size=(500, 2))
+    >>> adata.obs["days"] = waits.min(axis=1)
+    >>> adata.obs["seen"] = np.array(["A", "B"])[waits.argmin(axis=1)]
+    >>> sccs.tl.competing_rates(adata, duration="days", outcome="seen")
+    >>> sccs.pl.rates(adata)
     """
     table = get.rates(adata, key=key)
     curves = get.incidence(adata, key=key)
     colors = _colors(adata, list(table["fate"]))
     params = adata.uns[key]["params"]
-    axes = panels(3, ax, (3.2, max(3, 1.2 + 0.2 * len(table))))
-    titles = {"rate": f"Rate, per unit of {params['duration']}", "probability": "Eventual probability"}
+    axes = panels(3, ax, (2.4, max(2.7, 1.2 + 0.2 * len(table))))
+    titles = {"rate": "Rate", "probability": "Eventual probability"}
+    units = {"rate": f"Exits per unit of {params['duration']}", "probability": "Share of cells"}
     for panel, (name, title) in zip(axes, titles.items(), strict=False):
         panel.hlines(table.index, table[f"{name}_low"], table[f"{name}_high"], list(colors.values()), lw=1.5)
         panel.scatter(table[name], table.index, 20, list(colors.values()), zorder=3, clip_on=False)
         panel.set_yticks(table.index, table["fate"])
         panel.set(xlim=(0, 1 if name == "probability" else None), ylim=(len(table) - 0.5, -0.5), title=title)
+        panel.set(xlabel=units[name], ylabel="Fate")
     for fate, rows in curves.groupby("fate", sort=False):
         axes[2].fill_between(rows["time"], rows["ci_low"], rows["ci_high"], color=colors[fate], alpha=0.2, lw=0)
         axes[2].plot(rows["time"], rows["incidence"], color=colors[fate], ls="--", lw=1)
@@ -52,7 +69,7 @@ def rates(
         Line2D([], [], color=INK, ls=ls, label=label) for ls, label in (("-", "observed"), ("--", "constant rates"))
     ]
     legend(axes[2], {}, styles, loc="best", bbox_to_anchor=None)
-    axes[2].set(xlabel=params["duration"], ylim=(0, None), title="Cumulative incidence")
+    axes[2].set(xlabel=params["duration"], ylabel="Share of cells", ylim=(0, None), title="Cumulative incidence")
     check = table["constant_p_overall"][0]
     verdict = f"Constant rates {'fit' if check >= ALPHA else 'do not fit'} (posterior predictive p = {check:.2g})."
     caption(axes, ax, f"{params['confidence']:.0%} intervals. {verdict}\n{quantities.RATES}")
@@ -77,11 +94,26 @@ def calibration(
     ----------
     adata
         Data after :func:`~sccs_ext.tl.calibration`.
+
+    See Also
+    --------
+    sccs_ext.tl.calibration, sccs_ext.get.reliability
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import sccs_ext as sccs
+    >>> adata = sccs.datasets.furcation(500)
+    >>> rng = np.random.default_rng(0)
+    >>> adata.obs["guess"] = rng.random(500)
+    >>> adata.obs["seen"] = np.where(rng.random(500) < adata.obs["guess"], "A", "B")
+    >>> sccs.tl.calibration(adata, observed="seen", predicted="guess", fate="A")
+    >>> sccs.pl.calibration(adata)
     """
     table = get.calibration(adata, key=key).dropna(subset="fate")
     curves = get.reliability(adata, key=key)
     colors = _colors(adata, list(table["fate"].unique()))
-    axes = panels(len(table), ax, (3, 3.3))
+    axes = panels(len(table), ax, (2.4 if len(table) > 1 else 3.3, 2.9))
     for panel, row in zip(axes, table.itertuples(), strict=True):
         curve = curves[(curves["prediction"] == row.prediction) & (curves["fate"] == row.fate)]
         panel.plot([0, 1], [0, 1], color=MUTED, lw=0.7)
@@ -90,7 +122,11 @@ def calibration(
         scores = f"r = {row.correlation:.2f}\nBrier {row.brier:.3f}\nbase rate's {row.base_brier:.3f}"
         panel.text(0.03, 0.99, scores, va="top", fontsize=8, color=INK)
         panel.set(
-            xlim=(0, 1), ylim=(0, 1), xlabel="Predicted", ylabel="Observed", title=f"{row.prediction}: {row.fate}"
+            xlim=(0, 1),
+            ylim=(0, 1),
+            xlabel="Predicted share",
+            ylabel="Observed share",
+            title=f"{row.prediction}: {row.fate}",
         )
     caption(axes, ax, f"Dotted: the base rate. Bands: two standard errors between cells.\n{quantities.OUTCOMES}")
     return axes

@@ -12,6 +12,7 @@ from matplotlib.axes import Axes
 from sccs_ext import get
 from sccs_ext._data.inputs.cell_sets import Cells
 from sccs_ext._data.results import quantities
+from sccs_ext._data.results.draws import describe_draws
 from sccs_ext._data.results.features import Feature, read_feature
 from sccs_ext._data.results.fit import Fit
 from sccs_ext._data.results.metrics import METRICS
@@ -55,11 +56,23 @@ def uncertainty(
         The cells to show: ``"root"``, fates, labels, cell names, a mask or ``"selected"``.
     uncertainty
         As in :func:`~sccs_ext.get.ambiguity`.
+
+    See Also
+    --------
+    sccs_ext.get.ambiguity, sccs_ext.pl.intervals
+
+    Examples
+    --------
+    >>> import sccs_ext as sccs
+    >>> adata = sccs.datasets.furcation(500)
+    >>> sccs.tl.future_fate(adata, root="Root", fates=["A", "B", "C"])
+    >>> sccs.tl.state_assignment(adata)
+    >>> sccs.pl.uncertainty(adata)
     """
     fit = Fit(adata, key, result=result)
     table = get.ambiguity(adata, uncertainty=uncertainty, key=key, result=result)
     mask = fit.population(population)[0]
-    (panel,) = panels(1, ax, (6.2, 4.2))
+    (panel,) = panels(1, ax, (5.2, 3.4))
     counts = table["kind"][mask].value_counts(sort=False)
     kinds = table["kind"].array.rename_categories([f"{kind} ({count:,})" for kind, count in counts.items()])
     feature = Feature(
@@ -90,6 +103,18 @@ def state_assignment(
     ----------
     adata
         Data after :func:`~sccs_ext.tl.state_assignment`.
+
+    See Also
+    --------
+    sccs_ext.tl.state_assignment, sccs_ext.pl.uncertainty
+
+    Examples
+    --------
+    >>> import sccs_ext as sccs
+    >>> adata = sccs.datasets.furcation(500)
+    >>> sccs.tl.future_fate(adata, root="Root", fates=["A", "B", "C"])
+    >>> sccs.tl.state_assignment(adata)
+    >>> sccs.pl.state_assignment(adata)
     """
     table = get.state_assignment(adata, key=key, result=result)
     shares = table.pivot_table("share", "segment", "assigned", sort=False)
@@ -126,41 +151,60 @@ def intervals(
         Data after :func:`~sccs_ext.tl.fate_uncertainty`.
     fate
         The fate whose CFA is shown cell by cell, for up to 150 root cells. By default the leading one.
+
+    See Also
+    --------
+    sccs_ext.tl.fate_uncertainty, sccs_ext.pl.validation
+
+    Examples
+    --------
+    >>> import sccs_ext as sccs
+    >>> adata = sccs.datasets.furcation(500)
+    >>> sccs.tl.future_fate(adata, root="Root", fates=["A", "B", "C"])
+    >>> sccs.tl.fate_uncertainty(adata)
+    >>> sccs.pl.intervals(adata)
     """
     fit = Fit(adata, key, result=result)
     table = get.uncertainty(adata, key=key, result=result).query("metric in ('cfa', 'dfr')").reset_index()
     fate = fit.pick_fates(fit.fates[table["leads"].fillna(0).argmax()] if fate is None else [fate])[0]
-    axes = means, cells, split = panels(3, ax, (3.3, 2.1 + 0.22 * len(table)))
-    colors = [fit.colors.get(name, INK) for name in table["fate"]]
-    means.hlines(table.index, table["ci_low"], table["ci_high"], colors, lw=1.5)
-    means.scatter(table["estimate"], table.index, 20, colors, zorder=3)
-    means.set_yticks(table.index, [*(METRICS["cfa"].label(name) for name in fit.fates), "DFR"])
-    means.set(xlim=(-0.03, 1.03), ylim=(len(table) - 0.5, -0.5), title="Root means")
+    axes = panels(3, ax, (2.4, 2.3 + 0.15 * len(table)))
+    _root_means(axes[0], fit, table)
+    _root_cells(axes[1], fit, fate)
+    _entropy_parts(axes[2], fit)
+    params = fit.result(_DRAWS)["params"]
+    note = f"{params['confidence']:.0%} intervals from {describe_draws(params)}."
+    caption(axes, ax, f"{note}\n{quantities.PARAMETER}")
+    return axes
 
+
+def _root_means(panel: Axes, fit: Fit, table: pd.DataFrame) -> None:
+    colors = [fit.colors.get(name, INK) for name in table["fate"]]
+    panel.hlines(table.index, table["ci_low"], table["ci_high"], colors, lw=1.5)
+    panel.scatter(table["estimate"], table.index, 20, colors, zorder=3)
+    reach = "DFR" if table["ci_low"].notna().iloc[-1] else "DFR\n(no interval)"
+    panel.set_yticks(table.index, [*(METRICS["cfa"].label(name) for name in fit.fates), reach])
+    panel.set(xlim=(-0.03, 1.03), ylim=(len(table) - 0.5, -0.5), xlabel="Mean over root cells", title="Root means")
+
+
+def _root_cells(panel: Axes, fit: Fit, fate: str) -> None:
     cfa = fit.values(f"cfa_{fate}")
     shown = sample((fit.segment == 0) & ~np.isnan(cfa), _INTERVAL_CELLS)
     shown = shown[np.argsort(cfa[shown])]
     low, high = (fit.result_values(_DRAWS, f"cfa_{end}_{fate}")[shown] for end in ("low", "high"))
-    cells.vlines(range(len(shown)), low, high, fit.colors[fate], lw=0.8, alpha=0.6)
-    cells.plot(cfa[shown], color=INK, lw=1)
-    cells.set(
-        xticks=[], ylim=(-0.03, 1.03), xlabel=f"{len(shown)} root cells, sorted", title=METRICS["cfa"].label(fate)
-    )
+    panel.vlines(range(len(shown)), low, high, fit.colors[fate], lw=0.8, alpha=0.6)
+    panel.plot(cfa[shown], color=INK, lw=1)
+    panel.set(xticks=[], ylim=(-0.03, 1.03), title="Single cells")
+    panel.set(xlabel=f"{len(shown)} root cells, sorted", ylabel=METRICS["cfa"].label(fate))
 
-    parts = {"open outcome": "#b8c2cc", "model doubt": "#d55e00"}
+
+def _entropy_parts(panel: Axes, fit: Fit) -> None:
+    colors = {"open outcome": "#b8c2cc", "draws disagree": "#d55e00"}
     entropy = pd.DataFrame(
         {
             "open outcome": fit.result_values(_DRAWS, "outcome_entropy"),
-            "model doubt": fit.result_values(_DRAWS, "model_entropy"),
+            "draws disagree": fit.result_values(_DRAWS, "model_entropy"),
         }
     )
-    stacked_bars(split, entropy.groupby(fit.segment_labels, observed=True).mean(), parts)
-    split.set(xlabel="Mean entropy", title="Why the future is open")
-    legend(split, parts, loc="lower right", bbox_to_anchor=None)
-    params = fit.result(_DRAWS)["params"]
-    note = (
-        f"{params['confidence']:.0%} intervals from {params['n_draws']} draws ({params['draws']}); they leave out a "
-        "wrong velocity model."
-    )
-    caption(axes, ax, f"{note}\n{quantities.PARAMETER}")
-    return axes
+    stacked_bars(panel, entropy.groupby(fit.segment_labels, observed=True).mean(), colors)
+    panel.set(xlabel="Mean fate entropy", title="Why it is open")
+    legend(panel, colors, loc="center right", bbox_to_anchor=None, borderaxespad=0)

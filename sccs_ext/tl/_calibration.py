@@ -69,6 +69,26 @@ def calibration(
     -------
     AnnData or None
         Sets ``uns[key_added]``; see :func:`~sccs_ext.get.calibration` and :func:`~sccs_ext.get.reliability`.
+
+    See Also
+    --------
+    sccs_ext.get.calibration, sccs_ext.get.reliability, sccs_ext.pl.calibration
+
+    References
+    ----------
+    Brier (1950), Verification of forecasts expressed in terms of probability, *Monthly Weather Review* 78, 1-3.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import sccs_ext as sccs
+    >>> adata = sccs.datasets.furcation(500)
+    >>> rng = np.random.default_rng(0)
+    >>> adata.obs["guess"] = rng.random(500)
+    >>> adata.obs["seen"] = np.where(rng.random(500) < adata.obs["guess"], "A", "B")
+    >>> sccs.tl.calibration(adata, observed="seen", predicted="guess", fate="A")
+    >>> bool(sccs.get.calibration(adata)["skill"][0] > 0)
+    True
     """
     n_bins = check_count("n_bins", n_bins)
     findings = Findings()

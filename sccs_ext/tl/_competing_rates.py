@@ -73,6 +73,27 @@ def competing_rates(
     -------
     AnnData or None
         Sets ``uns[key_added]``; see :func:`~sccs_ext.get.rates` and :func:`~sccs_ext.get.incidence`.
+
+    See Also
+    --------
+    sccs_ext.get.rates, sccs_ext.get.incidence, sccs_ext.pl.rates
+
+    References
+    ----------
+    Aalen and Johansen (1978), An empirical transition matrix for non-homogeneous Markov chains based on censored
+    observations, *Scandinavian Journal of Statistics* 5, 141-150.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import sccs_ext as sccs
+    >>> adata = sccs.datasets.furcation(500)
+    >>> waits = np.random.default_rng(0).exponential([2, 6], size=(500, 2))
+    >>> adata.obs["days"] = waits.min(axis=1)
+    >>> adata.obs["seen"] = np.array(["A", "B"])[waits.argmin(axis=1)]
+    >>> sccs.tl.competing_rates(adata, duration="days", outcome="seen")
+    >>> list(sccs.get.rates(adata)["fate"])
+    ['A', 'B']
     """
     confidence = check_number("confidence", confidence, low=0, high=1, open=True)
     n_draws = check_count("n_draws", n_draws, low=100, high=20_000)

@@ -1,35 +1,43 @@
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
-from sccs_ext._core.fate.draws import Draw, DrawSampler, Summary, Tails, bootstrap_tail
-from sccs_ext._core.fate.scores import defined_mean
-from sccs_ext._core.markov.graph import Graph
-from sccs_ext._data import refit
+from sccs_ext._core.fate.model import FateModel
+from sccs_ext._core.markov.graph import CosineGraph, Graph
+from sccs_ext._core.uncertainty.draws import bootstrap, solve_supplied
+from sccs_ext._core.uncertainty.intervals import REACH_METRICS, Doubt, Rivals
+from sccs_ext._core.uncertainty.lanes import LANES
+from sccs_ext._core.uncertainty.summary import CELL_METRICS, Estimate, Summary
+from sccs_ext._data import refit, supplied_draws
 from sccs_ext._data.findings import Findings
-from sccs_ext._data.inputs.graph import read_graph
 from sccs_ext._data.results import quantities
 from sccs_ext._data.results.fit import Fit
 from sccs_ext._data.results.metrics import FUTURE, METRICS
+from sccs_ext._exceptions import Refusal
 from sccs_ext._utils import log
 from sccs_ext._utils.arguments import Seed, check_count, check_memory, check_number
 from sccs_ext._utils.parallel import run_tasks
+from sccs_ext._utils.progress import progress
+from sccs_ext._utils.threads import equal_blocks, thread_count
 
 if TYPE_CHECKING:
     from anndata import AnnData
 
-MAX_DRAWS = 10_000
+_FEW_DRAWS = 20
+_LARGE_DISAGREEMENT = 0.25
+_MAX_THREADS = 8
 
 
 def fate_uncertainty(
     adata: AnnData,
     *,
     n_draws: int | None = None,
+    velocities: Iterable[Any] | None = None,
+    graph_options: Mapping[str, Any] | None = None,
     graphs: Iterable[Any] | None = None,
     confidence: float = 0.95,
     n_jobs: int | None = None,
@@ -38,13 +46,13 @@ def fate_uncertainty(
     key_added: str | None = None,
     copy: bool = False,
 ) -> AnnData | None:
-    """Measure how much the fate probabilities hang on the cells and velocities that happened to be measured.
+    """Measure how far the fate scores could move with other cells from the same tissue, or another credible model.
 
-    What is random is the fate probability itself; it is conditioned on the measured cells and their velocities. By
-    default each draw is a Bayesian bootstrap: every cell gets an exponential weight, steps towards it are scaled by
-    that weight, and anchors are chosen again. A cell's percentile interval is widened, as by Student's t, if it has
-    few likely neighbours. The intervals leave out a wrong velocity model, the error in a cell's own velocity, and
-    variation between replicates. The fit's scores do not change.
+    What is random is the fate probability itself; it is conditioned on the measured cells and their velocities. Each
+    interval lies about the fit's own score, and adds up to three sources of doubt: which cells were caught (a Bayesian
+    bootstrap), the other models that the held-out check cannot dismiss, and your posterior samples of the velocity.
+    They leave out an error that all models share, wrong labels, and variation between replicates. The fit's scores do
+    not change.
 
     Parameters
     ----------
@@ -52,13 +60,19 @@ def fate_uncertainty(
         Data with a fit by :func:`future_fate`, not subset or reordered since.
     n_draws
         Number of bootstrap draws, 200 by default.
+    velocities
+        Posterior samples of the velocity, as from veloVI: names of layers, or arrays of cells by genes. From a
+        generator, only one is in memory at a time. Each gets its graph as by :func:`~sccs_ext.pp.velocity_graph`.
+    graph_options
+        The options of that function with which the fit's graph was built, if not the defaults.
     graphs
-        Your own draws instead, one for each posterior sample of the velocity: each the `vkey` of a scVelo graph, an
-        `obsp` key, a matrix or a CellRank kernel. The fit's anchors are kept.
+        Ready graphs of such samples instead, also from a generator. The `vkey` of a scVelo graph, or the `obsp` key of
+        cosines, goes through the fit's model. A matrix of weights, its `obsp` key or a CellRank kernel is walked as it
+        is. The fit's anchors and horizon are kept.
     confidence
         Level of the intervals.
     n_jobs
-        Number of joblib workers. No result depends on it.
+        Number of joblib workers for the bootstrap, which uses threads even without. No result depends on it.
     rng
         Seed for the bootstrap.
     key
@@ -74,73 +88,91 @@ def fate_uncertainty(
     -------
     AnnData or None
         Sets these columns of :func:`~sccs_ext.get.cells`, and the root's table of :func:`~sccs_ext.get.uncertainty`.
+        The last three groups describe your samples if you passed any, and else the bootstrap.
 
+        ``cfa_low_<fate>``, ``cfa_high_<fate>``, ``dfr_low``, ``dfr_high``
+            Intervals. They are NaN for cells whose fate is given by their label or as anchors, and for a CFA that is
+            undefined in over half of the draws. DFR's is NaN under the original model and with `transition`, where no
+            resampling shows how far it moves.
         ``predictive_probability_<fate>``, ``predictive_cfa_<fate>``
             The mean probability over the draws, and its CFA.
-        ``cfa_low_<fate>``, ``cfa_high_<fate>``, ``dfr_low``, ``dfr_high``
-            Intervals. CFA's is NaN if it is undefined in over half of the draws.
         ``dominant_stability``
             For a committed cell, the share of draws in which its dominant fate is still the highest.
         ``fate_entropy``, ``outcome_entropy``, ``model_entropy``
             The predictive CFA's entropy, from 0 to 1, and its parts: the outcome is open, and the draws disagree.
+
+    See Also
+    --------
+    sccs_ext.get.uncertainty, sccs_ext.pl.intervals, sccs_ext.get.validation, sccs_ext.tl.sensitivity
+
+    References
+    ----------
+    Rubin (1981), The Bayesian bootstrap, *The Annals of Statistics* 9, 130-134.
+
+    Examples
+    --------
+    >>> import sccs_ext as sccs
+    >>> adata = sccs.datasets.furcation(500)
+    >>> sccs.tl.future_fate(adata, root="Root", fates=["A", "B", "C"])
+    >>> sccs.tl.fate_uncertainty(adata)
+    >>> table = sccs.get.uncertainty(adata)
+    >>> bool(table.eval("ci_low < estimate < ci_high").all())
+    True
     """
     fit = Fit.current(adata, key, mode=FUTURE)
     output = fit.output("fate_uncertainty", key_added)
     findings = Findings()
     confidence = check_number("confidence", confidence, low=0, high=1, open=True)
-    params = fit.params
-    if graphs is not None and n_draws is not None:
-        raise ValueError("`graphs` are the draws. Leave out `n_draws`.")
+    n_draws = check_count("n_draws", 200 if n_draws is None else n_draws, low=2, high=supplied_draws.MAX_DRAWS)
+    if velocities is not None and graphs is not None:
+        raise Refusal("argument_invalid", "Pass the samples as `velocities` or as `graphs`, not both.")
+    if velocities is None and graph_options is not None:
+        raise Refusal("argument_invalid", "`graph_options` is for the graphs of `velocities`. Leave it out.")
     fit.require_intact()
-    supplied = None if graphs is None else _read_graphs(adata, graphs, params["vkey"], findings)
-    count = (
-        len(supplied)
-        if supplied
-        else check_count("n_draws", 200 if n_draws is None else n_draws, low=2, high=MAX_DRAWS)
-    )
-    size = 8.0 * adata.n_obs * (len(fit.fates) + 1) * Tails.depth(count, confidence)
-    check_memory(f"Keeping the tails of {count:,} draws", size, "Lower `n_draws`.")
-    if count * (1 - confidence) < 1.99:
-        findings.add(
-            "draws_few",
-            "warning",
-            f"{count} draws are too few for {confidence:.0%} intervals, which come out too narrow. "
-            f"Use at least {round(2 / (1 - confidence))}.",
-        )
+    size = 4.0 * LANES * adata.n_obs * (len(fit.outcome_names) + 6) * min(thread_count(), _MAX_THREADS)
+    check_memory(f"Solving {LANES} draws at a time", size, "Use fewer threads, or merge related fates.")
 
     start = log.info("computing fate uncertainty")
     model = refit.fitted_model(fit)
-    sampler = DrawSampler(model=model)
-    draws: Iterator[Draw]
-    root_tail = (1 - confidence) / 2
-    tails = np.full(adata.n_obs, root_tail)
-    if supplied:
-        draws = run_tasks(
-            DrawSampler.supplied, [(sampler, refit.walk_on(fit, graph)) for graph in supplied], n_jobs, "Draws"
+    estimate = Estimate.of(model, fit.codes("dominant_fate", fit.fates))
+    guided = refit.is_guided(fit)
+    supplied = None
+    if velocities is not None:
+        graphs_of_samples = supplied_draws.build_graphs(fit, velocities, graph_options or {}, findings)
+        supplied = _summarise_supplied(fit, model, estimate, graphs_of_samples, findings)
+    elif graphs is not None:
+        supplied = _summarise_supplied(
+            fit, model, estimate, supplied_draws.read_graphs(fit, graphs, findings), findings
         )
-    else:
-        seeds = np.random.default_rng(rng).integers(2**63, size=count)
-        draws = run_tasks(DrawSampler.bootstrap, [(sampler, seed) for seed in seeds], n_jobs, "Draws")
-        root_tail = float(bootstrap_tail(confidence, count))
-        tails = bootstrap_tail(confidence, count, model.walk.effective_neighbours())
-    summary = Summary(fit.codes("dominant_fate", fit.fates), len(fit.fates), count, confidence)
-    for draw in draws:
-        summary.add(draw)
+    seeds = np.random.default_rng(rng).integers(2**63, size=n_draws)
+    doubt = Doubt(
+        models=Rivals.of(model, refit.credible_models(fit, model), estimate),
+        cells=_summarise_bootstrap(model, estimate, seeds, vary_horizon=guided, n_jobs=n_jobs),
+        velocity=supplied,
+        guided=guided,
+        confidence=confidence,
+    )
+    # On a velocity's own weights, reach hangs on traps that move when the velocity is estimated again.
+    withheld = () if guided else REACH_METRICS
+    _report(fit, doubt, withheld, findings)
 
-    for name, values in summary.cells(params["min_reach"], tails).items():
+    described = supplied or doubt.cells
+    for name, values in (described.predictive() | _cell_intervals(fit, doubt, withheld)).items():
         if values.ndim == 1:
             output.column(name, values)
         else:
             output.columns(name, fit.fates, values)
     record = {
         "params": {
-            "n_draws": count,
-            "draws": "supplied graphs" if supplied else "Bayesian bootstrap",
+            "n_draws": n_draws,
+            "draws": "Bayesian bootstrap",
+            "n_supplied": len(supplied or ()),
+            "models": doubt.models.names,
             "confidence": confidence,
         },
         "meaning": quantities.PARAMETER._asdict(),
-        "solver": {"error_bound": summary.error_bound},
-        "table": _root_table(fit, summary, root_tail),
+        "solver": {"error_bound": max(doubt.cells.error_bound, described.error_bound)},
+        "table": _root_table(fit, doubt, described, withheld),
         "diagnostics": findings.table.query("level != 'ok'").drop_duplicates(),
     }
     findings.warn()
@@ -149,32 +181,90 @@ def fate_uncertainty(
     return result
 
 
-def _read_graphs(adata: AnnData, graphs: Any, vkey: str, findings: Findings) -> list[Graph]:
-    single = isinstance(graphs, str) or sparse.issparse(graphs) or getattr(graphs, "ndim", 0) == 2
-    items = [] if single or not isinstance(graphs, Iterable) else list(graphs)
-    if not 2 <= len(items) <= MAX_DRAWS:
-        raise ValueError(f"`graphs` must be a list of 2 to {MAX_DRAWS:,} graphs, one for each draw.")
-    read = []
-    for item in items:
-        is_vkey = isinstance(item, str) and (f"{item}_graph" in adata.uns or f"{item}_graph" in adata.obsp)
-        read.append(read_graph(adata, None if is_vkey else item, item if is_vkey else vkey, None, findings).graph)
-    return read
+def _summarise_bootstrap(
+    model: FateModel, estimate: Estimate, seeds: np.ndarray, *, vary_horizon: bool, n_jobs: int | None
+) -> Summary:
+    """Each task has a batch for each thread. Batches are added one by one, so the sums round alike on any number."""
+    blocks = equal_blocks(len(seeds), LANES * min(thread_count(), _MAX_THREADS))
+    tasks = [(model, estimate, seeds[start:stop], vary_horizon) for start, stop in blocks]
+    summary = Summary(estimate)
+    for batches in run_tasks(bootstrap, tasks, n_jobs, "Batches of draws"):
+        for batch in batches:
+            summary.merge(batch)
+    return summary
 
 
-def _root_table(fit: Fit, summary: Summary, tail: float) -> pd.DataFrame:
+def _summarise_supplied(
+    fit: Fit, model: FateModel, estimate: Estimate, graphs: Iterable[Graph], findings: Findings
+) -> Summary:
+    summary = Summary(estimate)
+    any_cosines = False
+    with progress("Samples", graphs) as bar:
+        for graph in bar:
+            any_cosines |= isinstance(graph, CosineGraph)
+            summary.add(solve_supplied(model, supplied_draws.walk_of(fit, graph)))
+    if any_cosines and refit.is_guided(fit) and not fit.params["velocity_weight"]:
+        findings.add(
+            "velocity_unused",
+            "warning",
+            "The fit's model gives the velocity no weight, so samples of it add nothing to the intervals. Leave them "
+            "out, or fit again with `velocity_weight=2`.",
+        )
+    return summary
+
+
+def _report(fit: Fit, doubt: Doubt, withheld: tuple[str, ...], findings: Findings) -> None:
+    fewest = min(len(doubt.cells), len(doubt.velocity or doubt.cells))
+    if fewest < _FEW_DRAWS:
+        message = (
+            f"{fewest} draws are too few to measure a spread well, so the intervals are rough and wider than need be."
+        )
+        findings.add("draws_few", "warning", f"{message} Use at least {_FEW_DRAWS}.")
+    if withheld:
+        findings.add(
+            "intervals_withheld",
+            "info",
+            "DFR, RC, UFP and the probabilities get no interval. On a velocity's own weights they move more between "
+            "samples than any resampling shows. Fit with the default model, without `transition`, to get them.",
+        )
+    gaps = np.nan_to_num(np.abs(doubt.models.every.root_draws("cfa") - doubt.cells.estimate.means["cfa"]))
+    if gaps.max() > _LARGE_DISAGREEMENT:
+        rival, fate = np.unravel_index(gaps.argmax(), gaps.shape)
+        findings.add(
+            "intervals_widened",
+            "info",
+            f"The credible model {doubt.models.names[rival]!r} moves the root's CFA for {fit.fates[fate]!r} by "
+            f"{gaps.max():.2f}, and the intervals are wide because of it. More draws will not narrow them.",
+        )
+
+
+def _cell_intervals(fit: Fit, doubt: Doubt, withheld: tuple[str, ...]) -> dict[str, np.ndarray]:
+    # An anchor's CFA of 1 is given, not estimated; and a stray cell of a fate may be an anchor in the next sample.
+    given = (fit.anchor_codes >= 0) | (fit.takes_cores & (fit.segment > 0))
+    columns = {}
+    for name in CELL_METRICS:
+        for end, values in zip(("low", "high"), doubt.cell_interval(name), strict=True):
+            values[given | (name in withheld)] = np.nan
+            columns[f"{name}_{end}"] = values
+    return columns
+
+
+def _root_table(fit: Fit, doubt: Doubt, described: Summary, withheld: tuple[str, ...]) -> pd.DataFrame:
     parts = []
-    for name in summary.roots[0]:
-        metric = METRICS[name]
-        draws = pd.DataFrame([np.atleast_1d(root[name]) for root in summary.roots])
-        fates = fit.fates if metric.per_fate else [None]
+    for name, estimate in described.estimate.means.items():
+        per_fate = METRICS[name].per_fate
+        draws = pd.DataFrame(described.root_draws(name))
+        low, high = doubt.root_interval(name)
+        shown = np.nan if name in withheld else 1.0
         part = {
             "metric": name,
-            "fate": [fate or "" for fate in fates],
-            "estimate": [float(defined_mean(fit.measure(metric, fate)[fit.segment == 0])) for fate in fates],
+            "fate": fit.fates if per_fate else [""],
+            "estimate": estimate,
             "mean": draws.mean(),
-            "ci_low": draws.quantile(tail),
-            "ci_high": draws.quantile(1 - tail),
-            "leads": (draws.eq(draws.max(axis=1), axis=0) & (draws > 0)).mean() if metric.per_fate else np.nan,
+            "ci_low": shown * low,
+            "ci_high": shown * high,
+            "leads": (draws.eq(draws.max(axis=1), axis=0) & (draws > 0)).mean() if per_fate else np.nan,
+            **{f"from_{source}": shown * share for source, share in doubt.root_shares(name).items()},
         }
         parts.append(pd.DataFrame(part))
     return pd.concat(parts)

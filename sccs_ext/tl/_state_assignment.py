@@ -61,6 +61,19 @@ def state_assignment(
     AnnData or None
         Sets ``state_<segment>``, ``state_entropy`` (from 0 to 1) and ``assigned_state`` in
         :func:`~sccs_ext.get.cells`, and the model's check in :func:`~sccs_ext.get.state_assignment`.
+
+    See Also
+    --------
+    sccs_ext.get.state_assignment, sccs_ext.pl.state_assignment, sccs_ext.pl.uncertainty
+
+    Examples
+    --------
+    >>> import sccs_ext as sccs
+    >>> adata = sccs.datasets.furcation(500)
+    >>> sccs.tl.future_fate(adata, root="Root", fates=["A", "B", "C"])
+    >>> sccs.tl.state_assignment(adata)
+    >>> bool(sccs.get.cells(adata)["state_entropy"].between(0, 1).all())
+    True
     """
     fit = Fit.current(adata, key)
     output = fit.output("state_assignment", key_added)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from sccs_ext import get, pl
+from sccs_ext._data.results.draws import describe_draws
 from sccs_ext._data.results.fit import Fit
 from sccs_ext.report._fit import meaning
 from sccs_ext.report._parts import Section
@@ -13,17 +14,13 @@ from sccs_ext.report._tool import Record, Tool
 
 def _section(section: Section, fit: Fit, record: Record) -> None:
     meaning(section, record["meaning"])
-    section.figure("intervals", "How much the scores hang on the cells that were caught.", pl.intervals)
+    section.figure("intervals", "How far the scores could move.", pl.intervals)
     section.table("uncertainty", get.uncertainty(fit.adata, key=fit.key, result=section.result))
 
 
 def _methods(fit: Fit, record: Record) -> Iterator[str]:
     params = record["params"]
-    yield (
-        f"{params['confidence']:.0%} intervals of the scores came from {params['n_draws']} draws "
-        f"({params['draws']}), and do not "
-        "cover error in the velocity model."
-    )
+    yield f"{params['confidence']:.0%} intervals of the scores came from {describe_draws(params)}."
 
 
 TOOL = Tool(name="fate_uncertainty", heading="State and uncertainty", section=_section, methods=_methods)

@@ -1,0 +1,1 @@
+"""How sure the fate probabilities are: draws of the model, and intervals from them."""

@@ -1,0 +1,48 @@
+"""Draws of a fitted model: with the cells resampled, or with a graph that the user supplied."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from sccs_ext._core.fate.model import FateModel
+from sccs_ext._core.fate.scores import solve_for_scores
+from sccs_ext._core.markov.solver.absorption import Solution
+from sccs_ext._core.markov.walk import Walk
+from sccs_ext._core.uncertainty.lanes import LANES
+from sccs_ext._core.uncertainty.shared_sweeps import Resample, solve_together
+from sccs_ext._core.uncertainty.summary import Estimate, Summary
+from sccs_ext._utils.threads import equal_blocks, run_blocks
+
+_SUPPLIED_TOLERANCE = 1e-8
+_LEAST_WEIGHT = 1e-9
+
+
+def resample(model: FateModel, seed: int, *, vary_horizon: bool) -> Resample:
+    """A Bayesian bootstrap draw (Rubin 1981): each cell gets a weight, in the graph, the anchors and the means.
+
+    A chosen horizon is rounded to a power of two, so on other cells it may well come out half or twice as long.
+    """
+    generator = np.random.default_rng(seed)
+    weight = np.maximum(generator.exponential(size=len(model.segment)), _LEAST_WEIGHT)
+    octaves = generator.uniform(-1, 1) if vary_horizon else 0
+    return Resample(weight=weight, anchor_codes=model.anchors_under(weight), horizon=model.horizon * 2**octaves)
+
+
+def bootstrap(model: FateModel, estimate: Estimate, seeds: np.ndarray, vary_horizon: bool) -> list[Summary]:
+    """A summary for each `LANES` seeds. Threads take whole batches, so no value depends on how many there are."""
+    batches = equal_blocks(len(seeds), LANES)
+    summaries = [Summary(estimate) for _ in batches]
+
+    def run(start: int, stop: int) -> None:
+        resamples = [resample(model, seed, vary_horizon=vary_horizon) for seed in seeds[start:stop]]
+        for drawn, solution in zip(resamples, solve_together(model, resamples), strict=True):
+            summaries[start // LANES].add(solution, drawn.weight)
+
+    run_blocks(run, batches)
+    return summaries
+
+
+def solve_supplied(model: FateModel, walk: Walk) -> Solution:
+    """A draw that the user made. What reaches nothing in it must be exactly zero, so the fit is no start."""
+    n_outcomes = model.probability.shape[1]
+    return solve_for_scores(walk, model.anchor_codes, n_outcomes, model.n_fates, model.horizon, _SUPPLIED_TOLERANCE)

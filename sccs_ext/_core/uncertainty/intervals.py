@@ -1,0 +1,91 @@
+"""Intervals about the fit's own scores, from the sources of doubt added in squares."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import stats
+
+from sccs_ext._core.fate.model import FateModel
+from sccs_ext._core.uncertainty.summary import Estimate, Summary, angle, as_solution
+
+REACH_METRICS = ("probability", "dfr", "rc", "ufp")
+SOURCES = ("cells", "models", "velocity")
+# The bootstrap holds each cell's own velocity fixed. On a velocity's own sharp weights, estimating it again from other
+# cells was measured to spread the scores this many times as far.
+_UNGUIDED_SPREAD = 1.5
+_RESOLUTION = 1e-3  # a share near 0 or 1 hangs on paths too rare to have been sampled, so no end is closer than this
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rivals:
+    """The fit and the other credible models: `every` one, and those `alike` in their anchors.
+
+    Only the latter's reach is comparable, since it takes longer to reach a fate's late cells than its first.
+    """
+
+    names: list[str]
+    every: Summary
+    alike: Summary
+
+    @classmethod
+    def of(cls, fitted: FateModel, others: Iterable[FateModel], estimate: Estimate) -> Rivals:
+        """Summarise the models, holding one at a time."""
+        rivals = cls(names=[], every=Summary(estimate), alike=Summary(estimate))
+        rivals._add(fitted, alike=True)
+        for model in others:
+            rivals._add(model, alike=model.late_by is None and fitted.late_by is None)
+        return rivals
+
+    def _add(self, model: FateModel, *, alike: bool) -> None:
+        one = Summary(self.every.estimate)
+        one.add(as_solution(model.probability))
+        self.names.append(model.name)
+        self.every.merge(one)
+        if alike:
+            self.alike.merge(one)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Doubt:
+    """Draws of the `cells`, the credible `models`, and the user's draws of the `velocity` if there are any."""
+
+    cells: Summary
+    models: Rivals
+    velocity: Summary | None
+    guided: bool
+    confidence: float
+
+    def root_interval(self, name: str) -> tuple[np.ndarray, np.ndarray]:
+        """The interval of a metric's mean over the root."""
+        return _interval(self.cells.estimate.means[name], self._squares(name, Summary.root_square))
+
+    def cell_interval(self, name: str) -> tuple[np.ndarray, np.ndarray]:
+        """Each cell's interval."""
+        return _interval(self.cells.estimate.cells[name], self._squares(name, Summary.cell_square))
+
+    def root_shares(self, name: str) -> dict[str, np.ndarray]:
+        """The share of each source in the squared width of a root mean's interval."""
+        squares = self._squares(name, Summary.root_square)
+        total = sum(squares.values())
+        return {source: squares.get(source, np.nan) / np.where(total > 0, total, np.nan) for source in SOURCES}
+
+    def _squares(self, name: str, square: Callable[[Summary, str], np.ndarray]) -> dict[str, np.ndarray]:
+        """Each source's squared half-width, as an angle. A spread from few draws is widened by Student's t."""
+        level = (1 + self.confidence) / 2
+        models = self.models.alike if name in REACH_METRICS else self.models.every
+        squares = {"models": stats.norm.ppf(level) ** 2 * square(models, name)}
+        for source, draws in (("cells", self.cells), ("velocity", self.velocity)):
+            if draws is not None:
+                squares[source] = stats.t.ppf(level, len(draws)) ** 2 * square(draws, name)
+        squares["cells"] *= 1 if self.guided else _UNGUIDED_SPREAD**2
+        return squares
+
+
+def _interval(estimate: np.ndarray, squares: dict[str, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    half_width = np.sqrt(sum(squares.values()))
+    low = np.sin(np.maximum(angle(estimate) - half_width, 0)) ** 2
+    high = np.sin(np.minimum(angle(estimate) + half_width, np.pi / 2)) ** 2
+    return np.maximum(low - _RESOLUTION, 0), np.minimum(high + _RESOLUTION, 1)

@@ -1,0 +1,60 @@
+import numpy as np
+import pytest
+from helpers import dense_solve
+from hypothesis import given
+from hypothesis import strategies as st
+
+from sccs_ext._core.fate.anchors import AnchorRule
+from sccs_ext._core.fate.model import FateModel
+from sccs_ext._core.markov.graph import weight_graph
+from sccs_ext._core.markov.transition import build_walk
+from sccs_ext._core.uncertainty.draws import resample
+from sccs_ext._core.uncertainty.shared_sweeps import solve_together
+
+
+def random_model(rng, n_fates, density, horizon):
+    n = 90
+    matrix = rng.lognormal(size=(n, n)) * (rng.random((n, n)) < density) + np.diag(rng.random(n))
+    matrix /= matrix.sum(axis=1, keepdims=True)
+    rule = AnchorRule(segment=np.arange(n) % (n_fates + 1), stratum=np.zeros(n), given=np.full(n, -1), min_cells=2)
+    ordering = rng.random(n)
+    anchors = rule.late(ordering)
+    model = FateModel(
+        name="random",
+        walk=build_walk(weight_graph(matrix), anchors >= 0),
+        rule=rule,
+        late_by=ordering,
+        anchor_codes=anchors,
+        horizon=horizon,
+        min_reach=1e-6,
+        probability=dense_solve(matrix, anchors, horizon),
+    )
+    return matrix, model
+
+
+def reweighted(matrix, weight):
+    stay = np.diag(matrix)
+    moves = (matrix - np.diag(stay)) * weight
+    return moves * ((1 - stay) / np.maximum(moves.sum(axis=1), 1e-300))[:, None] + np.diag(stay)
+
+
+@given(
+    st.integers(0, 10**6),
+    st.integers(2, 9),
+    st.sampled_from([0.02, 0.1, 1]),
+    st.sampled_from([2, 64, 1e5]),
+    st.integers(1, 16),
+)
+def test_every_draw_is_within_its_bound_of_a_dense_solve(seed, n_fates, density, horizon, n_draws):
+    matrix, model = random_model(np.random.default_rng(seed), n_fates, density, horizon)
+    resamples = [resample(model, seed + draw, vary_horizon=True) for draw in range(n_draws)]
+    for drawn, solution in zip(resamples, solve_together(model, resamples), strict=True):
+        exact = dense_solve(reweighted(matrix, drawn.weight), drawn.anchor_codes, drawn.horizon)
+        assert np.abs(solution.probability - exact).max() <= solution.error_bound + 1e-9 <= 0.01
+
+
+@pytest.mark.parametrize("n_fates", [2, 3, 4, 7])
+def test_an_easy_graph_needs_no_other_solver(n_fates):
+    _, model = random_model(np.random.default_rng(0), n_fates, 1, 64)
+    resamples = [resample(model, seed, vary_horizon=False) for seed in range(16)]
+    assert {solution.method for solution in solve_together(model, resamples)} == {"Gauss-Seidel"}
