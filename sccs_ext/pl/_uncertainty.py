@@ -207,4 +207,4 @@ def _entropy_parts(panel: Axes, fit: Fit) -> None:
     )
     stacked_bars(panel, entropy.groupby(fit.segment_labels, observed=True).mean(), colors)
     panel.set(xlabel="Mean fate entropy", title="Why it is open")
-    legend(panel, colors, loc="center right", bbox_to_anchor=None, borderaxespad=0)
+    legend(panel, colors, loc="best", bbox_to_anchor=None, borderaxespad=0)
