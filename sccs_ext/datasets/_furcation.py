@@ -30,10 +30,12 @@ def furcation(
     conditions: int | Sequence[str] | None = None,
     replicates: int | Sequence[int] = 4,
     effect: float | Sequence[float] = 0.0,
-    effect_on: Literal["velocity", "abundance"] = "velocity",
+    effect_on: Literal["velocity", "abundance", "maturity", "offset"] = "velocity",
     replicate_sd: float = 0.2,
     donor_sd: float = 0.4,
     size_sd: float = 0.0,
+    sizes: Sequence[float] | None = None,
+    batch_sd: float = 0.0,
     paired: bool = False,
     graph_per: Literal["dataset", "condition", "replicate"] = "dataset",
     n_vars: int = 50,
@@ -63,12 +65,18 @@ def furcation(
     effect_on
         ``"velocity"`` turns the root's velocities sideways by a quarter of their speed for each unit of effect.
         ``"abundance"`` multiplies the odds that a fate cell belongs to the first fate by ``exp(effect)``.
+        Two kinds leave fate choice alone: ``"maturity"`` puts more of the root's cells near the fork, and ``"offset"``
+        moves all cells in a direction that no fate takes, by the cells' own scatter for each unit.
     replicate_sd
         Standard deviation of each replicate's own shift towards each fate, of both kinds, in units of `effect`.
     donor_sd
         The same for the shift that the samples of one donor share. Used if `paired`.
     size_sd
         Standard deviation of the logarithm of replicate size.
+    sizes
+        Relative size of each condition's replicates. With `paired`, ``(9, 1)`` is a mutant in a tenth of each donor.
+    batch_sd
+        Standard deviation of each replicate's own offset in every direction, in units of the cells' scatter.
     paired
         Draw the same donors in every condition, so that replicate labels recur.
     graph_per
@@ -87,6 +95,13 @@ def furcation(
         With ``obs["clusters"]`` (``Root`` and the fates), ``obs["latent_time"]``, the simulated states in
         ``obsm["X_pca"]`` and ``["velocity_pca"]``, expression, ``layers["velocity"]``, and the graphs. With
         `conditions`, also ``obs["condition"]`` and ``obs["replicate"]``.
+
+    Examples
+    --------
+    >>> import sccs_ext as sccs
+    >>> adata = sccs.datasets.furcation(600, conditions=["WT", "KO"], replicates=3, effect=1)
+    >>> adata.obs["replicate"].nunique()
+    6
     """
     names = fate_letters(fates) if isinstance(fates, int | np.integer) else [str(fate) for fate in fates]
     if len({*names, "Root"}) != len(names) + 1 or len(names) < 2:
@@ -94,9 +109,10 @@ def furcation(
     check_count("n_obs", n_obs, low=10 * (len(names) + 1), high=MAX_CELLS)
     check_count("n_vars", n_vars, low=0, high=10**9 // n_obs)
     check_count("n_neighbors", n_neighbors, low=2, high=100)
-    check_choice("effect_on", effect_on, ("velocity", "abundance"))
+    check_choice("effect_on", effect_on, ("velocity", "abundance", "maturity", "offset"))
     check_choice("graph_per", graph_per, ("dataset", "condition", "replicate") if conditions else ("dataset",))
-    for name, value in (("replicate_sd", replicate_sd), ("donor_sd", donor_sd), ("size_sd", size_sd)):
+    spreads = {"replicate_sd": replicate_sd, "donor_sd": donor_sd, "size_sd": size_sd, "batch_sd": batch_sd}
+    for name, value in spreads.items():
         check_number(name, value, low=0)
     for fate, course in (courses or {}).items():
         check_choice("courses", fate, names)
@@ -104,13 +120,15 @@ def furcation(
     rng = np.random.default_rng(rng)
 
     samples = _samples(conditions, replicates, effect, paired)
-    size = rng.lognormal(0, size_sd, len(samples))
+    size = rng.lognormal(0, size_sd, len(samples)) * _relative_sizes(samples, sizes)
     sample = rng.choice(len(samples), n_obs, p=size / size.sum())
     shift = {}
     for kind in ("velocity", "abundance"):
         shift[kind] = rng.normal(0, replicate_sd if conditions else 0, (len(samples), len(names)))
         if paired:
             shift[kind] += rng.normal(0, donor_sd, shift[kind].shape)[samples["donor"]]
+    shift["maturity"] = np.zeros((len(samples), 1))
+    shift["offset"] = np.zeros((len(samples), 1))
     shift[effect_on][:, 0] += samples["effect"].to_numpy()
 
     # The largest of log odds plus Gumbel noise is a draw from those odds.
@@ -121,7 +139,10 @@ def furcation(
     sideways[:, 1] = np.cos(angle)
     sideways[:, 2] = np.sin(angle)
     paths = [(courses or {}).get(name, "forward") for name in names]
-    position, velocity, time = _cells(segment, sideways, paths, rng)
+    position, velocity, time = _cells(segment, sideways, paths, shift["maturity"][sample, 0], rng)
+    position[:, -1] += _SCATTER * shift["offset"][sample, 0]
+    if batch_sd:
+        position += rng.normal(0, _SCATTER * batch_sd, (len(samples), _DIMENSIONS))[sample]
     velocity[segment == 0] += _STEER * (shift["velocity"] @ sideways)[sample[segment == 0]]
 
     obs = pd.DataFrame(
@@ -193,12 +214,21 @@ def _samples(
     )
 
 
+def _relative_sizes(samples: pd.DataFrame, sizes: Sequence[float] | None) -> np.ndarray:
+    if sizes is None:
+        return np.ones(len(samples))
+    if np.shape(sizes) != samples["condition"].cat.categories.shape:
+        raise ValueError("`sizes` must have one number for each condition.")
+    return np.array([check_number("sizes", size, low=0, open=True) for size in sizes])[samples["condition"].cat.codes]
+
+
 def _cells(
-    segment: np.ndarray, sideways: np.ndarray, courses: list[str], rng: np.random.Generator
+    segment: np.ndarray, sideways: np.ndarray, courses: list[str], maturity: np.ndarray, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Position, velocity and ordering. Axis 0 runs along the root, 1 and 2 part the fates, 3 holds bends."""
     axes = np.eye(_DIMENSIONS)
     share = rng.random(segment.size)
+    share[segment == 0] **= np.exp(-maturity[segment == 0])
     offset = rng.normal(0, _SCATTER, (segment.size, _DIMENSIONS))
     position = np.outer(share - 1, axes[0])
     # The root widens towards the fork, and a cell drifts further to its own side: its place predicts its fate.

@@ -1,6 +1,6 @@
 """Stored results as tidy tables."""
 
-from ._conditions import comparison, condition_trends, replicates
+from ._conditions import causes, comparison, condition_trends, divergence, replicates
 from ._display import branch_velocity, rose, velocity_field, velocity_grid
 from ._fit import anchors, cells, findings, provenance, summary
 from ._genes import enrichment, genes, markers
@@ -17,11 +17,13 @@ __all__ = [
     "anchors",
     "branch_velocity",
     "calibration",
+    "causes",
     "cells",
     "comparison",
     "composition",
     "conclusions",
     "condition_trends",
+    "divergence",
     "enrichment",
     "findings",
     "genes",

@@ -8,11 +8,16 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from sccs_ext._data.findings import listed
+from sccs_ext._data.inputs.columns import as_list
+from sccs_ext._data.results.comparison_metrics import CAUSES, LOG_RATIO, read_measures, replicate_means
+from sccs_ext._data.results.explanation import explain
 from sccs_ext._data.results.fit import Fit
 from sccs_ext._exceptions import Missing
 
 if TYPE_CHECKING:
     from anndata import AnnData
+
+_TOOL = "compare_conditions"
 
 
 def comparison(
@@ -36,11 +41,39 @@ def comparison(
     pandas.DataFrame
         One row for each ``metric``, ``fate`` (missing if the metric has none) and ``contrast``: the ``effect``,
         ``ci_low``, ``ci_high``, ``pvalue`` and Holm's ``padj``; the effect ``standardized`` by the replicates' residual
-        standard deviation; the ``min_pvalue`` that the design allows; ``n_replicates``, ``n_permutations`` and whether
-        those were ``exact``; the kind of ``test``, and a pair's ``earlier`` and ``later`` condition. The omnibus test
-        has no effect.
+        standard deviation; the ``method`` of the test, the ``min_pvalue`` that it allows, ``n_replicates``,
+        ``n_permutations`` and whether those were ``exact``; the ``reference`` that the effect is measured from; the
+        kind of ``test`` and its ``term``, and a pair's ``earlier`` and ``later`` condition. An omnibus test has no
+        effect.
     """
     return _of_metrics(Fit(adata, key, result=result), "table", metrics)
+
+
+def causes(adata: AnnData, *, key: str = "sccs", result: str | None = None) -> pd.DataFrame:
+    """Get one sentence for each fate on why the conditions differ.
+
+    Parameters
+    ----------
+    adata
+        Data after :func:`~sccs_ext.tl.compare_conditions`.
+    key
+        The fit's ``key_added``.
+    result
+        The ``key_added`` of the tool's result, if it was given one.
+
+    Returns
+    -------
+    pandas.DataFrame
+        One row for each ``contrast`` (with its ``reference``) and ``fate``. Each of ``steering``, ``abundance`` and
+        ``maturity`` is ``"higher"`` or ``"lower"`` if its adjusted p-value is significant, and else
+        ``"no clear change"`` or ``"unknown"``. The ``sentence`` says the same in words.
+    """
+    fit = Fit(adata, key, result=result)
+    params = fit.result(_TOOL)["params"]
+    table = _of_metrics(fit, "table", [cause.key for cause in CAUSES if fit.mode in cause.modes]).fillna({"fate": ""})
+    fates = [fate for fate in fit.fates if fate in set(table["fate"])] or fit.fates
+    cells = "root cells" if params["population"] == fit.segments[0] else "the compared cells"
+    return explain(table, fates, level=1 - params["confidence"], cells=cells)
 
 
 def replicates(
@@ -63,10 +96,12 @@ def replicates(
     -------
     pandas.DataFrame
         One row for each ``condition``, ``replicate`` (with its ``block`` and ``n_cells``), ``metric`` and ``fate``:
-        the ``value`` behind the effect and its interval, the label-blind value that was ``tested``, the ``pooled`` mean
-        of the fit's scores, and the ``n_undefined`` cells left out.
+        its ``value``, and the ``log_odds`` of that if the test ran on those; the ``pooled`` mean of its cells' scores,
+        the ``n_undefined`` cells left out, and the comparison's ``reference``. ``tested`` equals ``value``, except in
+        results of storage format 1.
     """
-    return _of_metrics(Fit(adata, key, result=result), "replicates", metrics)
+    fit = Fit(adata, key, result=result)
+    return _of_metrics(fit, "replicates", metrics).assign(reference=fit.result(_TOOL)["params"]["reference"])
 
 
 def condition_trends(
@@ -79,7 +114,7 @@ def condition_trends(
     adata
         Data after :func:`~sccs_ext.tl.compare_conditions`.
     metrics
-        Only these metrics, by any of their names.
+        Only these metrics, by any of their names. Abundance and maturity have no curve.
     key
         The fit's ``key_added``.
     result
@@ -88,22 +123,66 @@ def condition_trends(
     Returns
     -------
     pandas.DataFrame
-        With ``metric``, ``fate``, ``condition``, the bin's mean ``ordering``, and the ``mean``, ``sem`` and number
-        (``n_replicates``) of the replicates' values.
+        With ``metric``, ``fate``, ``condition``, the bin's mean ``ordering``; the ``mean``, ``sem`` and number
+        (``n_replicates``) of the replicates' values; ``low`` and ``high``, two standard errors from the mean; and the
+        comparison's ``reference``.
     """
-    table = _of_metrics(Fit(adata, key, result=result), "trends", metrics)
-    bins = table.groupby(["metric", "fate", "condition", "ordering"], dropna=False, sort=False)["value"]
-    return bins.agg(mean="mean", sem="sem", n_replicates="count").reset_index()
+    fit = Fit(adata, key, result=result)
+    table = replicate_means(_of_metrics(fit, "trends", metrics), ["metric", "fate", "condition", "ordering"])
+    return table.assign(reference=fit.result(_TOOL)["params"]["reference"])
+
+
+def divergence(
+    adata: AnnData, metrics: str | Sequence[str] | None = None, *, key: str = "sccs", result: str | None = None
+) -> pd.DataFrame:
+    """Get where along the ordering the conditions part: each contrast, tested by replicate in each bin.
+
+    Parameters
+    ----------
+    adata
+        Data after :func:`~sccs_ext.tl.compare_conditions`.
+    metrics
+        Only these metrics, by any of their names. Abundance and maturity have no curve.
+    key
+        The fit's ``key_added``.
+    result
+        The ``key_added`` of the tool's result, if it was given one.
+
+    Returns
+    -------
+    pandas.DataFrame
+        One row for each ``metric``, ``fate``, ``contrast`` (with its ``reference``) and bin's mean ``ordering``: the
+        ``effect``, the ``pvalue`` of a t test, and ``n_replicates``. ``padj``, ``ci_low`` and ``ci_high`` are corrected
+        for all the bins of that curve. ``parts_at`` is the curve's first significant bin, or NaN.
+    """
+    fit = Fit(adata, key, result=result)
+    record = fit.result(_TOOL)
+    if "divergence" not in record:
+        raise Missing(
+            "fit_missing",
+            "This comparison has no tests along the ordering. Run `sccs.tl.compare_conditions` again, on cells that "
+            "have an ordering.",
+        )
+    table = _of_metrics(fit, "divergence", metrics)
+    table["parts_at"] = table["ordering"].where(table["padj"] <= 1 - record["params"]["confidence"])
+    curves = table.groupby(["metric", "fate", "contrast"], dropna=False, sort=False)
+    table["parts_at"] = curves["parts_at"].transform("min")
+    return table.iloc[curves.ngroup().argsort(kind="stable")].reset_index(drop=True)
 
 
 def _of_metrics(fit: Fit, name: str, metrics: str | Sequence[str] | None) -> pd.DataFrame:
-    table = fit.table("compare_conditions", name)
+    table = fit.table(_TOOL, name)
     if metrics is None:
         return table
+    names = [name for name in as_list(metrics) if name != LOG_RATIO.key]
+    ratios = len(names) < len(as_list(metrics))
+    wanted = [(metric.key, fate or "") for metric, fate in (read_measures(fit, names) if names or not ratios else [])]
     stored = pd.MultiIndex.from_arrays([table["metric"], table["fate"].fillna("")])
-    table = table[stored.isin([(metric.key, fate or "") for metric, fate in fit.measures(metrics)])]
+    table = table[stored.isin(wanted) | (ratios & (table["metric"] == LOG_RATIO.key))]
     if table.empty:
         raise Missing(
-            "metric_unknown", f"{metrics!r} was not compared, only {listed(stored.unique(0))}. Compare again with it."
+            "metric_unknown",
+            f"This table has no values of {metrics!r}, only of {listed(stored.unique(0))}. Compare again with it, "
+            "and see `sccs.get.findings` if it stays undefined.",
         )
     return table.reset_index(drop=True)

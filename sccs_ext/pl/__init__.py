@@ -1,7 +1,8 @@
 """Plots of what is stored. They work after a reload and change no result."""
 
-from ._conditions import condition_stars, condition_trends, effects, posthoc, replicates
+from ._conditions import condition_heatmap, condition_stars, condition_trends, replicates
 from ._display import branch_velocity, rose, velocity_grid
+from ._effects import causes, divergence, effects, posthoc
 from ._fate_map import fate_map
 from ._genes import enrichment, genes, markers
 from ._models import validation
@@ -18,9 +19,12 @@ __all__ = [
     "anchors",
     "branch_velocity",
     "calibration",
+    "causes",
     "composition",
+    "condition_heatmap",
     "condition_stars",
     "condition_trends",
+    "divergence",
     "effects",
     "enrichment",
     "fate_map",

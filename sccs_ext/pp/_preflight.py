@@ -8,15 +8,17 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import pandas as pd
 
+from sccs_ext._core.conditions.comparison import Procedure
 from sccs_ext._data.checks import design as design_checks
 from sccs_ext._data.checks import fit as fit_checks
 from sccs_ext._data.checks import validation
 from sccs_ext._data.findings import Findings
 from sccs_ext._data.inputs.cell_sets import Anchors
 from sccs_ext._data.inputs.columns import CellValues
-from sccs_ext._data.inputs.design import MIN_CELLS, read_design, read_hypotheses
+from sccs_ext._data.inputs.design import MIN_CELLS, read_design
 from sccs_ext._data.inputs.furcation import Fates, Labels
 from sccs_ext._data.inputs.graph import Transition
+from sccs_ext._data.inputs.hypotheses import Contrasts, read_hypotheses
 from sccs_ext._data.inputs.problem import Request, Setup
 from sccs_ext._data.setup import prepare
 
@@ -91,6 +93,9 @@ def preflight(
     replicate: str | None = None,
     paired: bool | None = None,
     block: str | None = None,
+    design: str | None = None,
+    reference: Any = None,
+    contrasts: Contrasts | None = None,
 ) -> Preflight:
     """Check the data for a fit, and say what to do about each problem.
 
@@ -105,7 +110,7 @@ def preflight(
         As in :func:`~sccs_ext.tl.future_fate`.
     anchor_quantile, min_anchor_cells, anchors, competing, ordering_scale
         Likewise.
-    condition, replicate, paired, block
+    condition, replicate, paired, block, design, reference, contrasts
         Check this design too, as :func:`~sccs_ext.tl.compare_conditions` will.
 
     Returns
@@ -149,16 +154,40 @@ def preflight(
         fit_checks.anchors(setup, findings)
         fit_checks.reach(setup, findings)
         validation.report(setup, findings)
-        if condition is not None or replicate is not None:
-            findings.attempt(
-                "design_invalid", _check_design, adata, setup, (condition, replicate, paired, block), findings
+        if any(argument is not None for argument in (condition, replicate, design)):
+            check_design = partial(
+                _check_design,
+                condition=condition,
+                replicate=replicate,
+                paired=paired,
+                block=block,
+                formula=design,
+                reference=reference,
             )
+            findings.attempt("design_invalid", check_design, adata, setup, contrasts, findings)
     return Preflight(table=findings.table)
 
 
-def _check_design(adata: AnnData, setup: Setup, arguments: tuple[Any, Any, Any, Any], findings: Findings) -> None:
+def _check_design(
+    adata: AnnData, setup: Setup, contrasts: Contrasts | None, findings: Findings, **arguments: Any
+) -> None:
     segment = setup.furcation.segment
-    fates = setup.furcation.fates
-    design = read_design(adata, *arguments, None, segment == 0, segment >= 0, MIN_CELLS, findings)
-    hypotheses = read_hypotheses(design, None, findings)
-    design_checks.run(design, hypotheses, setup.walk, segment, setup.anchor_codes, fates, len(fates), findings)
+    design = read_design(
+        adata,
+        conditions=None,
+        population=segment == 0,
+        selected=segment >= 0,
+        min_cells=MIN_CELLS,
+        findings=findings,
+        **arguments,
+    )
+    design_checks.run(
+        design,
+        read_hypotheses(design, contrasts, findings),
+        walk=setup.model.walk,
+        segment=segment,
+        anchor_codes=setup.anchor_codes,
+        names=setup.furcation.fates,
+        procedure=Procedure(),
+        findings=findings,
+    )

@@ -1,55 +1,145 @@
-"""From the replicates' values to one hypothesis's row of results for each measure."""
+"""From the replicates' values to one question's row of results for each measure."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import dataclass, fields
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import expit
 
-from sccs_ext._core.conditions.permutation import SampleLayout, estimate, interval, permutation_test
-from sccs_ext._core.conditions.replicate_bootstrap import bootstrap_error
+from sccs_ext._core.conditions.linear_model import NO_SPREAD, Outcome, SampleLayout, t_test
+from sccs_ext._core.conditions.permutation import Permutations, permutation_test, permutations, smallest_pvalue
+from sccs_ext._core.statistics.multiple_testing import ALPHA
 
-_NUMBERS = ("effect", "ci_low", "ci_high", "pvalue", "standardized", "min_pvalue")
+_UNTESTED = {
+    **dict.fromkeys(("effect", "ci_low", "ci_high", "pvalue", "standardized", "min_pvalue"), np.nan),
+    "n_replicates": 0,
+    "n_permutations": 0,
+    "exact": False,
+    "method": "none",
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Measures:
+    """Replicates by measures: the `values` to test, and the `cell_variance` that each has from its finite cells.
+
+    For each measure: whether the values are `log_odds` of what is reported, whether that is `bounded` by 0 and 1, and
+    whether it rests on counts so `sparse` that a replicate's size alone would shift it.
+    """
+
+    values: np.ndarray
+    cell_variance: np.ndarray
+    log_odds: np.ndarray
+    bounded: np.ndarray
+    sparse: np.ndarray
+
+    @classmethod
+    def side_by_side(cls, parts: list[Measures]) -> Measures:
+        """Several sets of measures as one."""
+        return cls(**{field.name: np.hstack([getattr(part, field.name) for part in parts]) for field in fields(cls)})
+
+    @property
+    def reported(self) -> np.ndarray:
+        """The values on their metrics' own scales."""
+        return np.where(self.log_odds, expit(self.values), self.values)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Procedure:
+    """How to test. `family` is the number of tests that a p-value may have to be corrected for."""
+
+    method: str = "auto"
+    level: float = ALPHA
+    family: int = 1
+    n_permutations: int = 9999
+    bootstrap: bool = False
+    seed: int = 0
+
+    def shuffles(self, layout: SampleLayout) -> Permutations | None:
+        """The permutations to test by; None where a t test takes their place."""
+        if self.method == "t" or self.bootstrap or layout.block is None:
+            return None
+        shuffles = permutations(layout, self.n_permutations, np.random.default_rng(self.seed))
+        useful = smallest_pvalue(layout, shuffles) <= min(self.level, ALPHA / self.family)
+        return shuffles if useful or self.method == "permutation" else None
 
 
 def answer(
     layout_of: Callable[[np.ndarray], SampleLayout | None],
-    values: np.ndarray,
-    tested: np.ndarray,
-    shifts: np.ndarray | None,
-    n_permutations: int,
-    confidence: float,
-    seed: int,
+    measures: Measures,
+    procedure: Procedure,
+    span: float | None = None,
 ) -> pd.DataFrame:
-    """Estimate from `values` and permute `tested`, each column on the replicates where both are defined.
+    """Test each measure on the replicates where it is defined. One with too few gets NaN.
 
-    A column with too few gets NaN. With `shifts` from the cells, the standard error is the hierarchical bootstrap's.
+    `span` is the contrast's value if one of its sides were 1 and the other 0. By default the model gives it.
     """
     parts = []
-    patterns, pattern = np.unique(~np.isnan(values + tested), axis=1, return_inverse=True)
-    for code, usable in enumerate(patterns.T):
+    widened = (measures.sparse & (procedure.method == "auto")) | procedure.bootstrap
+    patterns, pattern = np.unique(np.vstack([widened, ~np.isnan(measures.values)]), axis=1, return_inverse=True)
+    for code, marks in enumerate(patterns.T):
         columns = np.flatnonzero(pattern.ravel() == code)
-        result: dict[str, Any] = dict.fromkeys(_NUMBERS, np.nan) | {
-            "n_replicates": 0,
-            "n_permutations": 0,
-            "exact": False,
-        }
-        if (layout := layout_of(usable)) is not None:
-            block = values[layout.rows][:, columns]
-            rng = np.random.default_rng(seed)
-            result |= {
-                "n_replicates": len(block),
-                **permutation_test(layout, tested[layout.rows][:, columns], n_permutations, rng),
-            }
-            if layout.weights is not None:
-                effect, error, df, spread = estimate(layout, block)
-                # Two estimates of one error from a few skewed values: the smaller is too often a fluke.
-                error = np.maximum(error, estimate(layout, tested[layout.rows][:, columns])[1])
-                if shifts is not None:
-                    error = np.maximum(error, bootstrap_error(layout, block, shifts[layout.rows][:, :, columns], rng))
-                result |= {"effect": effect, "standardized": effect / np.where(spread > 1e-9, spread, np.nan)}
-                result |= interval(effect, error, df, confidence)
+        result = dict(_UNTESTED)
+        if (layout := layout_of(marks[1:])) is not None:
+            block = np.ix_(layout.rows, columns)
+            values = measures.values[block]
+            outcome, how = _test(layout, values, procedure, measures.cell_variance[block] if marks[0] else None)
+            result |= {"pvalue": outcome.pvalue, "n_replicates": len(values), **how}
+            if layout.estimator is not None:
+                scales = {"log_odds": measures.log_odds[columns], "bounded": measures.bounded[columns]}
+                result |= _effects(layout, values, outcome, span=span, **scales)
         parts.append(pd.DataFrame(result, index=columns))
     return pd.concat(parts).sort_index()
+
+
+def _test(
+    layout: SampleLayout, values: np.ndarray, procedure: Procedure, cell_variance: np.ndarray | None
+) -> tuple[Outcome, dict[str, Any]]:
+    """The outcome, and the columns that say how it was reached."""
+    shuffles = procedure.shuffles(layout) if cell_variance is None else None
+    if shuffles is None:
+        method = "F" if layout.estimator is None else "t"
+        method += " between blocks" * (layout.block is None) + " with cells' error" * (cell_variance is not None)
+        return t_test(layout, values, procedure.level, cell_variance), {"method": method, "min_pvalue": 0.0}
+    how = {
+        "method": "permutation",
+        "min_pvalue": smallest_pvalue(layout, shuffles),
+        "n_permutations": len(shuffles.orders),
+        "exact": shuffles.exact,
+    }
+    return permutation_test(layout, values, procedure.level, shuffles), how
+
+
+def _effects(
+    layout: SampleLayout,
+    values: np.ndarray,
+    outcome: Outcome,
+    *,
+    span: float | None,
+    log_odds: np.ndarray,
+    bounded: np.ndarray,
+) -> dict[str, np.ndarray]:
+    """The contrast and its interval, on the metric's own scale."""
+    assert layout.estimator is not None
+    weight = np.abs(layout.estimator)
+    span = weight.sum() / 2 if span is None else span
+    estimate = layout.signal(values)[0] * np.linalg.norm(layout.estimator)
+    as_difference = partial(_difference, midpoint=weight @ values / weight.sum(), span=span)
+    limit = np.where(bounded, span, np.inf)
+    ends = {"effect": estimate, "ci_low": estimate - outcome.below, "ci_high": estimate + outcome.above}
+    result = {name: np.where(log_odds, as_difference(end), np.clip(end, -limit, limit)) for name, end in ends.items()}
+    freedom = len(values) - layout.fitted.shape[1]
+    spread = np.sqrt((layout.residuals(values) ** 2).sum(axis=0) / freedom)
+    return result | {"standardized": estimate / np.where(spread > 10 * NO_SPREAD, spread, np.nan)}
+
+
+def _difference(log_odds_ratio: np.ndarray, *, midpoint: np.ndarray, span: float) -> np.ndarray:
+    """The difference between two probabilities whose log-odds lie so far apart. It keeps the sign, and the range."""
+    half = log_odds_ratio / (2 * span)
+    midpoint = -np.abs(midpoint)  # the same by symmetry, and exact near certainty
+    return span * (expit(midpoint + half) - expit(midpoint - half))

@@ -1,131 +1,58 @@
-"""Tests and intervals for one value a replicate, in independent or blocked designs."""
+"""Freedman and Lane's permutation test, and the interval that holds every effect that it would not reject.
+
+The residuals of the model without the tested term are permuted within blocks. With no other term, that is permuting
+the labels. The statistic divides by each sample's own variance, as Welch's t does, which keeps the test right when
+replicates differ in size, and so in noise.
+"""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import combinations
-from typing import Any
 
 import numpy as np
-from scipy import stats
+
+from sccs_ext._core.conditions.linear_model import NO_SPREAD, Outcome, SampleLayout
 
 MAX_EXACT = 100_000
-_CHUNK = 2_000
-_NO_SPREAD = 1e-10
+_CHUNK_VALUES = 1_000_000
+_TIE = 1e-11
+_BISECTIONS = 20
 
 
 @dataclass(frozen=True, kw_only=True)
-class SampleLayout:
-    """The samples that inform one hypothesis: their `rows` among all, and their condition and block, renumbered.
+class Permutations:
+    """Each row of `orders` rearranges the samples. They are `exact` if they are all that give different results."""
 
-    `weights` is the contrast of the conditions, or None for the omnibus test; `block` is None without blocks.
-    """
+    orders: np.ndarray
+    exact: bool
 
-    rows: np.ndarray
-    group: np.ndarray
-    block: np.ndarray | None
-    weights: np.ndarray | None
-
-    @property
-    def sizes(self) -> np.ndarray:
-        """Samples in each condition."""
-        return np.bincount(self.group)
-
-    def centred(self, values: np.ndarray) -> np.ndarray:
-        """Values less their block's mean."""
-        member = np.ones((len(values), 1)) if self.block is None else self.block[:, None] == np.unique(self.block)
-        return values - member @ (member.T @ values / member.sum(axis=0)[:, None])
-
-    def information(self) -> np.ndarray:
-        """X'X of the conditions once blocks are removed. Permuting within blocks does not change it."""
-        design = self.centred(np.eye(len(self.sizes))[self.group])
-        return design.T @ design
-
-    @property
-    def df(self) -> int:
-        """Residual degrees of freedom."""
-        return len(self.rows) - len(self.sizes) + 1 - (1 if self.block is None else len(np.unique(self.block)))
+    def applied(self, values: np.ndarray) -> Iterator[np.ndarray]:
+        """The values in every order, some orders at a time, as samples by orders by columns."""
+        for chunk in np.array_split(self.orders, len(self.orders) * values.size // _CHUNK_VALUES + 1):
+            yield values[chunk.T]
 
 
-def lay_out(
-    group: np.ndarray, block: np.ndarray | None, weights: np.ndarray | None, usable: np.ndarray
-) -> SampleLayout | None:
-    """Pick the `usable` samples that bear on a contrast. None if they cannot give it and its variance."""
-    involved = np.unique(group) if weights is None else np.flatnonzero(weights)
-    rows = np.flatnonzero(usable & np.isin(group, involved))
-    if block is not None:
-        # A block with a single condition holds no comparison.
-        rows = rows[[len(set(group[rows][block[rows] == block[row]])) > 1 for row in rows]] if len(rows) else rows
-    if not np.array_equal(np.unique(group[rows]), involved):
-        return None
-    blocks = None if block is None else block[rows]
-    kept = None if weights is None else weights[involved]
-    layout = SampleLayout(rows=rows, group=np.searchsorted(involved, group[rows]), block=blocks, weights=kept)
-    if block is None:
-        return layout if layout.sizes.min() > 1 else None
-    connected = np.linalg.matrix_rank(layout.information(), tol=1e-8) == len(involved) - 1
-    return layout if connected and layout.df > 0 else None
-
-
-def _moments(layout: SampleLayout, values: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For each labelling, the conditions' fitted means and the residual variance, by condition if independent."""
-    member = (labels[:, None, :] == np.arange(len(layout.sizes))[:, None]).astype(float)
-    values = layout.centred(values)
-    sizes = layout.sizes[:, None]
-    sums = member @ values
-    if layout.block is None:
-        return sums / sizes, np.maximum(member @ values**2 - sums**2 / sizes, 0) / (sizes - 1)
-    means = np.linalg.pinv(layout.information(), rtol=1e-10) @ sums
-    return means, np.maximum((values**2).sum(axis=0) - (means * sums).sum(axis=1, keepdims=True), 0) / layout.df
-
-
-def _variance_parts(layout: SampleLayout, variance: np.ndarray) -> np.ndarray:
-    """The independent terms of the contrast's sampling variance."""
-    assert layout.weights is not None
-    if layout.block is None:
-        return variance * (layout.weights**2 / layout.sizes)[:, None]
-    return variance * (layout.weights @ np.linalg.pinv(layout.information(), rtol=1e-10) @ layout.weights)
-
-
-def _statistic(layout: SampleLayout, values: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """The square of Welch's or the blocked t, or Brown and Forsythe's or the blocked F, mapped onto [0, 1].
-
-    Dividing by each condition's own variance keeps the test right when replicates differ in size, and so in noise.
-    """
-    means, variance = _moments(layout, values, labels)
-    if layout.weights is not None:
-        signal = (layout.weights @ means) ** 2
-        noise = _variance_parts(layout, variance).sum(axis=1)
-    else:
-        signal = (means * (layout.information() @ means)).sum(axis=1)
-        shares = 1 - layout.sizes / len(layout.rows) if layout.block is None else np.array([len(layout.sizes) - 1.0])
-        noise = shares @ variance
-    return signal / np.where(signal + noise > _NO_SPREAD**2, signal + noise, np.inf)
-
-
-def labellings(layout: SampleLayout, n_random: int, rng: np.random.Generator) -> tuple[np.ndarray, bool]:
-    """All ways to reassign conditions within blocks or, if they are too many, the real one and random others."""
-    group = layout.group.astype(np.int8)
-    blocks = (
-        [np.arange(len(group))]
-        if layout.block is None
-        else [np.flatnonzero(layout.block == b) for b in np.unique(layout.block)]
-    )
-    count = math.prod(
-        math.factorial(len(rows)) // math.prod(map(math.factorial, np.bincount(group[rows]))) for rows in blocks
-    )
-    exact = count <= max(MAX_EXACT, n_random)
-    labels = np.tile(group, (count if exact else n_random + 1, 1))
+def permutations(layout: SampleLayout, n_random: int, rng: np.random.Generator) -> Permutations:
+    """All rearrangements within blocks or, if they are too many, the real one and random others."""
+    assert layout.block is not None
+    blocks = [np.flatnonzero(layout.block == code) for code in np.unique(layout.block)]
+    counts = [np.unique(layout.kind[rows], return_counts=True)[1] for rows in blocks]
+    total = math.prod(math.factorial(sizes.sum()) // math.prod(map(math.factorial, sizes)) for sizes in counts)
+    exact = total <= max(MAX_EXACT, n_random)
+    orders = np.tile(np.arange(len(layout.rows), dtype=np.int16), (total if exact else n_random + 1, 1))
     repeat = 1
-    for rows in blocks:
+    for rows, sizes in zip(blocks, counts, strict=True):
         if exact:
-            ways = _arrangements(np.bincount(group[rows]))
-            labels[:, rows] = ways[np.arange(count) // repeat % len(ways)]
+            ways = rows[np.argsort(_arrangements(sizes), axis=1, kind="stable")]
+            by_kind = rows[np.argsort(layout.kind[rows], kind="stable")]
+            orders[:, by_kind] = ways[np.arange(total) // repeat % len(ways)]
             repeat *= len(ways)
         else:
-            labels[1:, rows] = rng.permuted(labels[1:, rows], axis=1)
-    return labels, exact
+            orders[1:, rows] = rng.permuted(orders[1:, rows], axis=1)
+    return Permutations(orders=orders, exact=exact)
 
 
 def _arrangements(sizes: np.ndarray) -> np.ndarray:
@@ -140,33 +67,85 @@ def _arrangements(sizes: np.ndarray) -> np.ndarray:
     return ways.reshape(-1, n)
 
 
-def permutation_test(
-    layout: SampleLayout, values: np.ndarray, n_random: int, rng: np.random.Generator
-) -> dict[str, Any]:
-    """Two-sided p-values for the columns of `values`, and the smallest that this design can give."""
-    labels, exact = labellings(layout, n_random, rng)
-    # One more column, with the conditions cleanly apart, gets that smallest p-value.
-    ideal = layout.group if layout.weights is None else (layout.weights / np.abs(layout.weights).max())[layout.group]
-    values = np.column_stack([values, ideal + 1e-3 * np.sin(1 + np.arange(len(ideal)))])
-    observed = _statistic(layout, values, layout.group[None])
-    chunks = np.array_split(labels, len(labels) // _CHUNK + 1)
-    as_extreme = [(_statistic(layout, values, chunk) >= observed - 1e-12).sum(axis=0) for chunk in chunks]
-    pvalue = np.sum(as_extreme, axis=0) / len(labels)
-    return {"pvalue": pvalue[:-1], "min_pvalue": pvalue[-1], "n_permutations": len(labels), "exact": exact}
+def _statistic(signal: np.ndarray, noise: np.ndarray) -> np.ndarray:
+    """Signal over noise, mapped onto [0, 1] so that no noise at all is no special case."""
+    return signal / (signal + noise + NO_SPREAD**2)
 
 
-def estimate(layout: SampleLayout, values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """The contrast, its standard error, its degrees of freedom, and the residual standard deviation."""
-    assert layout.weights is not None
-    means, variance = _moments(layout, values, layout.group[None])
-    parts = _variance_parts(layout, variance)[0]
-    each = layout.sizes - 1 if layout.block is None else np.array([layout.df])
-    spread = (1 / each) @ parts**2
-    df = np.where(spread > 0, parts.sum(axis=0) ** 2 / np.where(spread > 0, spread, 1), each.sum())
-    return layout.weights @ means[0], np.sqrt(parts.sum(axis=0)), df, np.sqrt(each @ variance[0] / each.sum())
+def _squares(matrix: np.ndarray, values: np.ndarray) -> np.ndarray:
+    return (np.tensordot(matrix, values, 1) ** 2).sum(axis=0)
 
 
-def interval(effect: np.ndarray, error: np.ndarray, df: np.ndarray, confidence: float) -> dict[str, np.ndarray]:
-    """Student's interval. Percentiles of a bootstrap would be far too narrow for three or four replicates."""
-    margin = stats.t.isf((1 - confidence) / 2, df) * error
-    return {"ci_low": effect - margin, "ci_high": effect + margin}
+def _standardized(layout: SampleLayout, values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The signal and the residuals, in units that leave round-off far below `NO_SPREAD`; and those units."""
+    signal = layout.signal(values)
+    residuals = layout.residuals(values - values[0])
+    unit = 1e-2 * np.maximum(np.sqrt((signal**2).sum(axis=0) + (residuals**2).sum(axis=0)), NO_SPREAD)
+    return signal / unit, residuals / unit, unit
+
+
+def _pvalues(layout: SampleLayout, values: np.ndarray, shuffles: Permutations) -> np.ndarray:
+    signal, residuals, _ = _standardized(layout, values)
+    observed = _statistic((signal**2).sum(axis=0), _squares(layout.noise[0], residuals))
+    as_extreme = np.zeros(values.shape[1])
+    for permuted in shuffles.applied(residuals + layout.tested @ signal):
+        statistic = _statistic(_squares(layout.tested.T, permuted), _squares(layout.noise[0], permuted))
+        as_extreme += (statistic >= observed - _TIE).sum(axis=0)
+    return as_extreme / len(shuffles.orders)
+
+
+def smallest_pvalue(layout: SampleLayout, shuffles: Permutations) -> float:
+    """The p-value of an effect without any noise."""
+    ideal = layout.tested @ np.sqrt(np.arange(2, layout.tested.shape[1] + 2))
+    return float(_pvalues(layout, ideal[:, None], shuffles)[0])
+
+
+def permutation_test(layout: SampleLayout, values: np.ndarray, level: float, shuffles: Permutations) -> Outcome:
+    """Two-sided p-values for the columns of `values`, and for a contrast the interval that agrees with them."""
+    pvalue = _pvalues(layout, values, shuffles)
+    if layout.estimator is None or smallest_pvalue(layout, shuffles) > level:
+        unbounded = np.full(len(pvalue), np.inf)
+        return Outcome(pvalue=pvalue, below=unbounded, above=unbounded)
+    signal, residuals, unit = _standardized(layout, values)
+    reach = np.empty((2, len(pvalue)))
+    for column, rejected in enumerate(pvalue <= level):
+        error = max(float(np.linalg.norm(layout.noise[0] @ residuals[:, column])), 1e-3)
+        pvalue_at = _pvalue_curve(layout, residuals[:, column], shuffles)
+        for side, sign in enumerate((1, -1)):
+            # Zero is an end of the search on its side, so the interval cannot contradict the p-value.
+            zero = np.arctan(max(sign * signal[0, column], 0) / error)
+            bracket = (0, zero) if rejected and zero else (zero, np.pi / 2)
+            reach[side, column] = error * _last_accepted(pvalue_at, sign * error, bracket, level)
+    below, above = reach * unit * np.linalg.norm(layout.estimator)
+    return Outcome(pvalue=pvalue, below=below, above=above)
+
+
+def _pvalue_curve(layout: SampleLayout, residuals: np.ndarray, shuffles: Permutations) -> Callable[[float], float]:
+    """The p-value as a function of the signal that is left once a supposed effect is taken from the values."""
+    parts = []
+    for permuted in shuffles.applied(np.column_stack([residuals, layout.tested])):
+        signal = np.tensordot(layout.tested[:, 0], permuted, 1)
+        rest, effect = np.moveaxis(np.tensordot(layout.noise[0], permuted, 1), 2, 0)
+        parts.append([*signal.T, (rest**2).sum(axis=0), 2 * (rest * effect).sum(axis=0), (effect**2).sum(axis=0)])
+    start, slope, constant, linear, square = np.hstack(parts)
+    noise = _squares(layout.noise[0], residuals)
+
+    def pvalue_at(left: float) -> float:
+        permuted = _statistic((start + left * slope) ** 2, np.abs(constant + left * (linear + left * square)))
+        return np.count_nonzero(permuted >= _statistic(np.square(left), noise) - _TIE) / len(permuted)
+
+    return pvalue_at
+
+
+def _last_accepted(
+    pvalue_at: Callable[[float], float], step: float, bracket: tuple[float, float], level: float
+) -> float:
+    """How many steps away the test starts to reject. The search is over their arctangent, which is bounded."""
+    accepted, rejected = bracket
+    for _ in range(_BISECTIONS):
+        middle = (accepted + rejected) / 2
+        if pvalue_at(step * np.tan(middle)) > level:
+            accepted = middle
+        else:
+            rejected = middle
+    return float(np.tan((accepted + rejected) / 2))

@@ -1,13 +1,13 @@
-"""Scoring a changed graph, or a part of one, with everything else as it was in the fit."""
+"""Scoring a changed graph, with everything else as it was in the fit."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from sccs_ext._core.fate.instantaneous import instantaneous_scores, strength
-from sccs_ext._core.fate.scores import fate_scores, mean_step, solve_for_scores
+from sccs_ext._core.fate.scores import baseline_cfa, fate_scores, mean_step, priming, solve_for_scores
 from sccs_ext._core.markov.walk import Walk
 
 Scores = dict[str, np.ndarray]
@@ -15,42 +15,41 @@ _TOLERANCE = 1e-5
 
 
 @dataclass(frozen=True, kw_only=True)
-class FutureModel:
-    """The anchors, horizon and scaled ordering of a fit, and probabilities to start the solver from."""
+class FutureScorer:
+    """The anchors and horizon of a fit, and its probabilities to start the solver from."""
 
     anchor_codes: np.ndarray
-    scaled: np.ndarray
     probability: np.ndarray
     n_fates: int
     horizon: float
     min_reach: float
+    root: np.ndarray
+    upstream: np.ndarray
 
-    def subset(self, cells: np.ndarray) -> FutureModel:
-        """The same for some of the cells."""
-        return replace(
-            self, anchor_codes=self.anchor_codes[cells], scaled=self.scaled[cells], probability=self.probability[cells]
-        )
-
-    def score(self, walk: Walk, wanted: set[str]) -> tuple[Scores, FutureModel]:
-        """The `wanted` metrics, and the model that starts from their solution."""
-        scores = {}
-        if wanted & {"sof", "coverage"}:
-            coverage, step = mean_step(walk, self.scaled[:, None], ~np.isnan(self.scaled))
-            scores = {"coverage": coverage, "sof": step[:, 0]}
-        if wanted <= set(scores):
-            return scores, self
+    def score(self, walk: Walk) -> Scores:
+        """The metrics that come from where walks end."""
         width = self.probability.shape[1]
-        guess = self.probability * np.isin(
-            np.arange(width), self.anchor_codes
-        )  # an outcome without anchors is exactly 0
-        solution = solve_for_scores(walk, self.anchor_codes, width, self.n_fates, self.horizon, _TOLERANCE, guess)
-        return scores | fate_scores(solution, self.n_fates, self.min_reach), replace(
-            self, probability=solution.probability
+        solution = solve_for_scores(
+            walk, self.anchor_codes, width, self.n_fates, self.horizon, _TOLERANCE, self.probability
         )
+        scores = fate_scores(solution, self.n_fates, self.min_reach)
+        return scores | {"priming": priming(scores["cfa"], baseline_cfa(scores["cfa"], self.upstream, self.root))}
 
 
 @dataclass(frozen=True, kw_only=True)
-class InstantModel:
+class FluxScorer:
+    """The scaled ordering of the selected cells. Its walk must be unguided, or SOF would only echo the ordering."""
+
+    scaled: np.ndarray
+
+    def score(self, walk: Walk) -> Scores:
+        """The metrics that come from one step."""
+        coverage, step = mean_step(walk, self.scaled[:, None], ~np.isnan(self.scaled))
+        return {"coverage": coverage, "sof": step[:, 0]}
+
+
+@dataclass(frozen=True, kw_only=True)
+class InstantScorer:
     """The positions and scales of a fit in the instantaneous mode."""
 
     position: np.ndarray
@@ -58,11 +57,10 @@ class InstantModel:
     min_coverage: float
     typical: float
 
-    def subset(self, cells: np.ndarray) -> InstantModel:
-        """The same for some of the cells."""
-        return replace(self, position=self.position[cells])
-
-    def score(self, walk: Walk, wanted: set[str]) -> tuple[Scores, InstantModel]:
-        """All metrics, which cost no more than one."""
+    def score(self, walk: Walk) -> Scores:
+        """All metrics of that mode."""
         scores = instantaneous_scores(walk, self.position, self.aligned, self.min_coverage)
-        return scores | {"strength": strength(scores["magnitude"], self.typical)}, self
+        return scores | {"strength": strength(scores["magnitude"], self.typical)}
+
+
+Scorer = FutureScorer | FluxScorer | InstantScorer

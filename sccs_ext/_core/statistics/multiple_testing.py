@@ -19,10 +19,9 @@ def benjamini_hochberg(pvalues: ArrayLike) -> np.ndarray:
 
 def holm(pvalues: ArrayLike) -> np.ndarray:
     """Adjust for the family-wise error rate."""
-    from statsmodels.stats.multitest import multipletests
-
+    # statsmodels' version collects the garbage on each call, which takes longer than all the tests of a comparison.
     adjusted = np.array(pvalues, dtype=float)
-    tested = ~np.isnan(adjusted)
-    if tested.any():
-        adjusted[tested] = multipletests(adjusted[tested], method="holm")[1]
+    n_tests = np.count_nonzero(~np.isnan(adjusted))
+    rising = np.argsort(adjusted)[:n_tests]
+    adjusted[rising] = np.minimum(np.maximum.accumulate(adjusted[rising] * np.arange(n_tests, 0, -1)), 1)
     return adjusted

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from sccs_ext._data.results.dependencies import Input, input_table
+from sccs_ext._data.results.old_comparison import comparison_from_format_1
 
 FORMAT_VERSION = 2
 
@@ -29,6 +30,8 @@ def _from_format_1(old: Mapping[str, Any]) -> dict[str, Any]:
     if "results" in old:
         # Each tool had one result, under its own name.
         record["results"] = {tool: {**result, "tool": tool} for tool, result in old["results"].items()}
+    if "compare_conditions" in record.get("results", {}):
+        record["results"]["compare_conditions"] = comparison_from_format_1(record["results"]["compare_conditions"])
     if "cells_fingerprint" in old:
         record |= _fit_from_format_1(old)
     return record

@@ -4,64 +4,124 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+import pandas as pd
+
 from sccs_ext import get, pl
+from sccs_ext._data.results.comparison_metrics import CAUSES, COMPARED
 from sccs_ext._data.results.fit import Fit
-from sccs_ext._data.results.metrics import METRICS
 from sccs_ext.report._fit import list_findings
 from sccs_ext.report._parts import Section
 from sccs_ext.report._tool import Record, Tool, in_words
+
+_CAUSES = [cause.key for cause in CAUSES]
+_MAX_SENTENCES = 12
+_COLUMNS = ["metric", "fate", "contrast", "effect", "ci_low", "ci_high", "pvalue", "padj", "method"]
+_TESTS = {
+    "t": "Student's t test",
+    "F": "the F test",
+    "t between blocks": "a t test between blocks, with Bell and McCaffrey's variance",
+    "F between blocks": "an F test between blocks, with Bell and McCaffrey's variance",
+}
 
 
 def _section(section: Section, fit: Fit, record: Record) -> None:
     params = record["params"]
     table = get.comparison(fit.adata, key=fit.key, result=section.result)
     replicates = get.replicates(fit.adata, key=fit.key, result=section.result)
-    counts = replicates.groupby("condition", sort=False)["replicate"].nunique()
-    facts = {"Replicates": ", ".join(f"{name} {count}" for name, count in counts.items()), "Design": params["design"]}
-    section.facts(facts | {"Cells": params["population"], "Estimator": params["estimator"]})
-    list_findings(section, record["diagnostics"].query("level != 'ok'"))
     first = table["metric"][0]
+    counts = replicates.groupby("condition", sort=False)["replicate"].nunique()
+    facts = {
+        "Replicates": ", ".join(f"{name} {count}" for name, count in counts.items()),
+        "Design": ", ".join(filter(None, [params.get("formula"), params["design"]])),
+        "Reference": params["reference"] or "none",
+        "Cells": params["population"],
+    }
+    section.facts(facts)
+    list_findings(section, record["diagnostics"].query("level != 'ok'"))
+    effects = table.query("test != 'omnibus'")
+    n_contrasts = effects["contrast"][(effects["test"] != "pair") | (effects["earlier"] == counts.index[0])].nunique()
+    if table["metric"].isin(_CAUSES).any():
+        _causes(section, fit, n_contrasts)
     many = {"n_panels": len(fit.fates)}
-    section.figure("replicates", f"{METRICS[first].label()} of each replicate.", pl.replicates, **many)
-    section.figure(
-        "effects",
-        "Each effect is the later condition minus the earlier.",
-        pl.effects,
-        n_panels=table["contrast"].nunique(),
-    )
-    columns = ["metric", "fate", "contrast", "effect", "ci_low", "ci_high", "pvalue", "padj", "min_pvalue"]
-    section.table("comparison", table, table[columns].round(12))
-    if len(counts) > 2:
+    section.figure("replicates", f"{COMPARED[first].label()} of each replicate.", pl.replicates, **many)
+    section.figure("effects", "Each effect is measured from its reference.", pl.effects, n_panels=n_contrasts)
+    shown = table[table["metric"].isin([first, *_CAUSES, "log_ratio"])] if "divergence" in record else table
+    section.table("comparison", table, shown[_COLUMNS].round(12))
+    if len(counts) > 2 and "formula" not in params:
         section.figure("posthoc", "All pairs of conditions.", pl.posthoc, **many)
-    section.figure("condition_trends", "Each condition along the ordering.", pl.condition_trends, **many)
-    if params["condition"] in fit.adata.obs:
-        section.figure("condition_stars", "One star for each condition.", pl.condition_stars)
+    _curves(section, fit, record, first)
+    if params["condition"] in fit.adata.obs or "formula" in params:
+        section.figure("condition_stars", "One star for each condition.", pl.condition_stars, n_panels=len(counts))
     section.table("replicates", replicates, link_only=True)
+
+
+def _causes(section: Section, fit: Fit, n_contrasts: int) -> None:
+    """The sentences come first. Of very many, only those that tell of a change."""
+    causes = get.causes(fit.adata, key=fit.key, result=section.result)
+    changed = causes[_CAUSES].isin(["higher", "lower"]).any(axis=1)
+    for sentence in causes["sentence"][changed | (len(causes) <= _MAX_SENTENCES)][:_MAX_SENTENCES]:
+        section.text(sentence)
+    section.table("causes", causes, link_only=True)
+    section.figure("causes", "The causes of a change in fate affinity.", pl.causes, n_panels=3 * n_contrasts)
+
+
+def _curves(section: Section, fit: Fit, record: Record, metric: str) -> None:
+    many = {"n_panels": len(fit.fates)}
+    if metric in set(record["trends"]["metric"]):
+        section.figure("condition_trends", "Each condition along the ordering.", pl.condition_trends, **many)
+    if len(record.get("divergence", ())):
+        section.figure("divergence", "Where along the ordering the conditions part.", pl.divergence, **many)
+        section.table("divergence", get.divergence(fit.adata, key=fit.key, result=section.result), link_only=True)
 
 
 def _methods(fit: Fit, record: Record) -> Iterator[str]:
     params = record["params"]
+    model = f"the linear model {params['formula']}" if "formula" in params else in_words(params["conditions"])
+    reference = f"; reference: {params['reference']}" * bool(params["reference"])
+    yield (
+        f"Conditions ({model}; {params['design']} design{reference}; cells: {params['population']}) were compared with "
+        "the biological replicate as the unit."
+    )
     tests = record["table"].query("n_replicates > 0")
-    how = "exact" if tests["exact"].all() else f"exact where enumerable, else {params['n_permutations']:,} random"
+    yield from _values(params, tests) if "method" in params else _values_of_format_1(params)
+    named = [_test(method, params, tests) for method in tests["method"].unique()]
+    yield f"P-values came from {in_words(named)}, with Holm's correction within each metric."
+
+
+def _values(params: Record, tests: pd.DataFrame) -> Iterator[str]:
+    if params["separate_graphs"]:
+        yield "Each replicate's scores were its means on its own graph."
+    else:
+        yield (
+            "Each replicate's scores were jackknife pseudo-values on the shared graph, computed blind to the "
+            "conditions; those between 0 and 1 were analysed as log-odds."
+        )
+    for cause in CAUSES:
+        if cause.key in set(tests["metric"]):
+            yield f"{cause.title} measured {cause.reading[0].lower()}{cause.reading[1:]}"
+    yield f"The {params['confidence']:.0%} intervals hold the effects that the test would not reject."
+
+
+def _values_of_format_1(params: Record) -> Iterator[str]:
     effect = {
         "refit": "refitting each condition on its own cells, with jackknife pseudo-values for replicates",
         "pooled": "averaging the shared fit in each replicate",
     }
     error = {"t": "Student's t between replicates", "bootstrap": "a hierarchical bootstrap of replicates and cells"}
     yield (
-        f"Conditions ({in_words(params['conditions'])}; {params['design']} design; cells: {params['population']}) "
-        f"were compared with "
-        "the biological replicate as the unit."
-    )
-    yield (
         f"Effects were estimated by {effect[params['estimator']]}, and {params['confidence']:.0%} intervals by "
-        f"{error[params['interval']]}."
+        f"{error[params['interval']]}. The tested values were computed blind to the conditions."
     )
-    yield (
-        f"P-values came from permutations ({how}) of the condition labels of replicate values that were computed "
-        f"blind to them{', within blocks' * (params['design'] != 'independent')}, with Holm's correction within each "
-        "metric."
-    )
+
+
+def _test(method: str, params: Record, tests: pd.DataFrame) -> str:
+    if method != "permutation":
+        name, widened, _ = method.partition(" with cells' error")
+        return _TESTS[name] + " widened by the cells' sampling error" * bool(widened)
+    exact = tests["exact"][tests["method"] == method].all()
+    how = "exact" if exact else f"exact where enumerable, else {params['n_permutations']:,} random"
+    what = "the residuals, after Freedman and Lane" if "formula" in params else "the condition labels"
+    return f"permutations ({how}) of {what}{', within blocks' * (params['design'] != 'independent')}"
 
 
 TOOL = Tool(name="compare_conditions", heading="Conditions", section=_section, methods=_methods)
