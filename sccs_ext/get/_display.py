@@ -7,9 +7,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from sccs_ext._core.fate.field import grid_means, projected_steps
+from sccs_ext._core.fate.field import grid_means, projected_steps, transition_rows
 from sccs_ext._core.fate.star import arm_position, outward
-from sccs_ext._core.markov.transition import transition_matrix
 from sccs_ext._core.statistics.bins import quantile_bins, weighted_means
 from sccs_ext._data.results.embedding import read_embedding
 from sccs_ext._data.results.fit import Fit
@@ -147,7 +146,7 @@ def velocity_field(adata: AnnData, *, basis: str = "umap", n_bins: int = 22, key
     n_bins = check_count("n_bins", n_bins, high=200)
     xy = read_embedding(adata, basis)
     cells = np.random.default_rng(0).permutation(np.flatnonzero(~np.isnan(xy[:, 0])))[:_FIELD_CELLS]
-    steps = projected_steps(transition_matrix(fit.graph())[cells], cells, xy)
+    steps = projected_steps(transition_rows(fit.graph(), cells), cells, xy)
     table = pd.DataFrame(grid_means(xy[cells], steps, n_bins), columns=["x", "y", "dx", "dy", "n_cells"])
     return table.astype({"n_cells": int})
 

@@ -122,10 +122,11 @@ def render(adata: AnnData, key: str, title: str | None) -> dict[str, bytes]:
 
 
 def _labels(fit: Fit) -> list[str]:
-    """The user's own names, which the page must show as they were typed."""
+    """The user's own names that hold a backtick, which the page must not take for the start of code."""
     obs = fit.adata.obs.select_dtypes("category")
     categories = [str(label) for name in obs for label in obs[name].cat.categories]
-    return [*fit.segments, *fit.outcome_names, *fit.record["labels"]["label"], *map(str, fit.adata.obs), *categories]
+    names = [*fit.segments, *fit.outcome_names, *fit.record["labels"]["label"], *map(str, fit.adata.obs), *categories]
+    return [name for name in names if "`" in name]
 
 
 def _file_prefix(fit: Fit, name: str) -> str:

@@ -10,7 +10,7 @@ from markupsafe import Markup
 
 def prose(text: object, labels: Iterable[str]) -> Markup:
     """Escaped text, in which what stands between backticks is code. A backtick in one of `labels` is only text."""
-    own = sorted({label for label in labels if "`" in label and label != "`"}, key=len, reverse=True)
+    own = sorted(set(labels) - {"`"}, key=len, reverse=True)
     kept = "".join(f"{re.escape(label)}|" for label in own)
     pieces = re.split(f"({kept}`(?:{kept}[^`])+`)", str(text))
     return Markup().join(

@@ -6,7 +6,8 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 import sccs_ext as sccs
-from sccs_ext._core.fate.field import grid_means, projected_steps
+from sccs_ext._core.fate.field import grid_means, projected_steps, transition_rows
+from sccs_ext._data.results.fit import Fit
 from sccs_ext._warnings import import_scvelo
 
 
@@ -54,6 +55,8 @@ def test_the_projection_is_that_of_scvelo(fit):
     matrix = sccs.pp.transition_matrix(fit, copy=True).obsp["sccs_transition"]
     scv.tl.velocity_embedding(fit, basis="umap", T=matrix.copy(), autoscale=False)
     assert projected_steps(matrix, np.arange(900), xy) == pytest.approx(fit.obsm["velocity_umap"], abs=1e-6)
+    some = np.array([700, 3, 41])
+    assert transition_rows(Fit(fit, "sccs").graph(), some).toarray() == pytest.approx(matrix[some].toarray())
     expected = grid_means(xy, fit.obsm["velocity_umap"], 10)
     assert sccs.get.velocity_field(fit, n_bins=10).to_numpy() == pytest.approx(expected, abs=1e-6)
 

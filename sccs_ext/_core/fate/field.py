@@ -2,10 +2,31 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+from typing import Any
+
 import numpy as np
 from scipy import sparse
 
+from sccs_ext._core.markov.graph import Edges, Graph
+from sccs_ext._core.markov.transition import transition_matrix
+
 _MIN_CELLS = 3
+
+
+def transition_rows(graph: Graph, cells: np.ndarray) -> sparse.csr_matrix:
+    """These cells' rows of the transition matrix, without the memory that all the other rows would take."""
+    wanted = np.zeros(graph.n_states, int)
+    wanted[cells] = 1
+
+    def thinned(edges: Edges) -> Edges:
+        rows = edges.matrix[np.flatnonzero(wanted)]
+        indptr = np.r_[0, np.cumsum(wanted * np.diff(edges.matrix.indptr))]
+        # `largest` stays, since each cell's chance of staying put depends on that of all cells.
+        return replace(edges, matrix=sparse.csr_matrix((rows.data, rows.indices, indptr), shape=edges.matrix.shape))
+
+    parts: dict[str, Any] = {name: thinned(part) for name, part in vars(graph).items() if isinstance(part, Edges)}
+    return transition_matrix(replace(graph, **parts))[cells]
 
 
 def projected_steps(rows: sparse.csr_matrix, cells: np.ndarray, xy: np.ndarray) -> np.ndarray:
