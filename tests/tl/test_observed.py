@@ -96,6 +96,7 @@ def test_larry(tmp_path):
 
 
 def test_cfa_is_calibrated_against_real_walks(fit):
+    sccs.tl.future_fate(fit, "Root", ["A", "B", "C"], model="original")  # the walks below follow scVelo's matrix
     rng = np.random.default_rng(0)
     root = np.flatnonzero(fit.obs["clusters"] == "Root")
     steps = sccs.pp.transition_matrix(fit, copy=True).obsp["sccs_transition"].toarray().cumsum(axis=1)
