@@ -6,7 +6,7 @@ from pathlib import Path
 import anndata as ad
 import numpy as np
 import pytest
-from helpers import SIMULATED, refuses, texts
+from helpers import SIMULATED, refuses, reloaded, texts
 
 import sccs_ext as sccs
 
@@ -113,3 +113,14 @@ def test_a_comparison_of_format_1_is_drawn_as_it_was_saved(tmp_path):
     assert set(sccs.get.comparison(adata)["method"]) == {"permutation"}
     refuses(adata, "Compare again", sccs.pl.causes)
     refuses(adata, "compare_conditions` again", sccs.pl.divergence)
+
+
+def test_a_comparison_without_curves_is_saved_and_reported(tmp_path):
+    adata = sccs.datasets.furcation(500, conditions=2, replicates=2, n_vars=0, n_neighbors=10)
+    sccs.tl.future_fate(adata, **SIMULATED, model="original")
+    sccs.tl.compare_conditions(adata, "condition", "replicate", metrics=["abundance_A", "maturity"])
+    adata = reloaded(adata, tmp_path)
+    assert list(sccs.get.causes(adata)[["fate", "steering"]].iloc[0]) == ["A", "unknown"]
+    assert "steering could not be tested" in sccs.report(adata, tmp_path / "report").read_text(encoding="utf-8")
+    refuses(adata, "has a curve", sccs.pl.divergence)
+    refuses(adata, "no values of", sccs.pl.condition_trends)
