@@ -117,7 +117,7 @@ def read_design(
         variables = pd.DataFrame({condition: group})
     else:
         variables = _variables(adata, parsed, group, needed)
-        group[variables.isna().any(axis=1).to_numpy()] = np.nan
+        group = pd.Categorical.from_codes(np.where(variables.isna().any(axis=1), -1, group.codes), group.categories)
         if len(grouped_by) == 1 and _is_factor(variables[grouped_by[0]]):
             variables[grouped_by[0]] = group
 
