@@ -94,9 +94,9 @@ def future_fate(
         The `obs` column with those labels. By default, the one that holds them all.
     ordering
         An `obs` column, an array, or a Series indexed by cell name, that rises from the root to the fates. By default
-        diffusion pseudotime competes with those of ``latent_time``, ``velocity_pseudotime``, ``dpt_pseudotime``,
-        ``palantir_pseudotime`` and ``sccs_pseudotime`` that put every fate's late cells after the root's median. The
-        original model takes the first such column. Another `vkey`'s own pseudotime comes first.
+        diffusion pseudotime competes with those of ``latent_time``, ``velocity_pseudotime``, ``dpt_pseudotime`` and
+        ``palantir_pseudotime`` that put every fate's late cells after the root's median. The original model takes the
+        first such column, or else that of :func:`~sccs_ext.pp.ordering`. Another `vkey`'s own pseudotime comes first.
     transition
         An `obsp` key, a matrix or a CellRank kernel, in place of scVelo's graph. Rows are normalised, and the weights
         are otherwise kept, so only the anchors and the horizon are chosen.

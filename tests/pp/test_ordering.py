@@ -48,3 +48,10 @@ def test_the_tools_find_it_and_nothing_is_overwritten(sim):
     sccs.pp.ordering(sim, "Root")
     sccs.tl.instantaneous(sim, **SIMULATED)
     assert sccs.get.provenance(sim, key="sccs_instant")["params"]["ordering"] == "sccs_pseudotime"
+
+
+def test_it_does_not_change_the_default_fit(pancreas):
+    before = sccs.tl.future_fate(pancreas, **PANCREAS, copy=True)
+    sccs.pp.ordering(pancreas, PANCREAS["root"])
+    sccs.tl.future_fate(pancreas, **PANCREAS)
+    assert pancreas.obs["sccs_dfr"].equals(before.obs["sccs_dfr"])

@@ -97,12 +97,6 @@ class Walk:
         run_blocks(multiply, row_blocks(self.indptr), *arrays)
         return result
 
-    def effective_neighbours(self) -> np.ndarray:
-        """For each state, the number of equally likely steps that would vary as much as its steps to other states."""
-        squares = np.empty(self.n_states)
-        run_blocks(_sum_squares, row_blocks(self.indptr), self.indptr, self.weights, squares)
-        return (self.leave**2 / np.where(squares > 0, squares, np.inf))[self.place]
-
     def reweighted(self, weight: np.ndarray, *, keep_stay: bool = False) -> Walk:
         """The walk with P_ij proportional to ``weight[j] * P_ij``; with `keep_stay`, the diagonal stays as it is.
 
@@ -194,15 +188,6 @@ def _normalise(
             weights[e] /= whole
         stay[i] = stay[i] / whole
         leave[i] = away / whole
-
-
-@kernel
-def _sum_squares(start: int, stop: int, indptr: np.ndarray, weights: np.ndarray, out: np.ndarray) -> None:
-    for i in range(start, stop):
-        total = 0.0
-        for e in range(uint64(indptr[i]), uint64(indptr[i + 1])):
-            total += weights[e] * weights[e]
-        out[i] = total
 
 
 @kernel

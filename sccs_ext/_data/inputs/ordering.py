@@ -51,6 +51,8 @@ def read_orderings(
     for name in filter(adata.obs.__contains__, candidates(vkey)):
         if name == "latent_time" and suitable:  # it may be another model's, and this one has its own
             continue
+        if name == OWN_PSEUDOTIME and not first_only:  # the choice computes it again, knowing the fates
+            continue
         try:
             result = evaluate(adata, name, furcation, rule)
         except Refusal as refusal:
