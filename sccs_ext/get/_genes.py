@@ -40,10 +40,11 @@ def genes(
     -------
     pandas.DataFrame
         With ``fate``, ``gene``, the partial correlation ``effect``, ``ci_low``, ``ci_high``, ``pvalue``, ``padj``, the
-        share of cells in which it is ``detected``, its ``rank``, the number ``n`` of cells or replicates, and whether
-        the ``inference`` is exploratory.
+        share of cells in which it is ``detected``, its ``rank``, the number ``n`` of cells or replicates, and the
+        kind of ``inference``. After a `contrast`, ``versus`` names the other fate.
     """
-    return _top(Fit(adata, key, result=result), "fate_genes", fate, n)
+    fit = Fit(adata, key, result=result)
+    return top_rows(fit, fit.table("fate_genes"), fate, n)
 
 
 def markers(
@@ -75,7 +76,8 @@ def markers(
         With ``fate``, ``gene``, Wilcoxon's ``score``, ``log2fc``, ``pvalue``, ``padj``, the shares ``detected`` in the
         fate and ``detected_root``, ``rank`` and ``inference``.
     """
-    return _top(Fit(adata, key, result=result), "fate_markers", fate, n)
+    fit = Fit(adata, key, result=result)
+    return top_rows(fit, fit.table("fate_markers"), fate, n)
 
 
 def enrichment(
@@ -105,13 +107,15 @@ def enrichment(
     -------
     pandas.DataFrame
         With ``fate``, ``term``, ``fold_enrichment``, ``pvalue``, ``padj``, the counts behind the test (``overlap``,
-        ``set_size``, ``n_genes``, ``n_background``), and the overlapping ``genes``.
+        ``set_size``, ``n_genes``, ``n_background``), and the overlapping ``genes``. The test on the whole ranking
+        gives ``auc``, the chance that a member outranks another gene, and the set's leading ``genes``.
     """
-    return _top(Fit(adata, key, result=result), "enrichment", fate, n)
+    fit = Fit(adata, key, result=result)
+    return top_rows(fit, fit.table("enrichment"), fate, n)
 
 
-def _top(fit: Fit, tool: str, fate: str | Sequence[str] | None, n: int | None) -> pd.DataFrame:
-    table = fit.table(tool)
+def top_rows(fit: Fit, table: pd.DataFrame, fate: str | Sequence[str] | None, n: int | None) -> pd.DataFrame:
+    """The first `n` rows of each of these fates."""
     if fate is not None:
         table = table[table["fate"].isin(fit.pick_fates(fate))]
     return (table if n is None else table.groupby("fate", dropna=False).head(n)).reset_index(drop=True)

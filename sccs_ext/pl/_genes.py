@@ -40,6 +40,18 @@ def genes(
         Data after :func:`~sccs_ext.tl.fate_genes`.
     fate, n
         Which fates, one panel each, and how many genes.
+
+    See Also
+    --------
+    sccs_ext.tl.fate_genes
+
+    Examples
+    --------
+    >>> import sccs_ext as sccs
+    >>> adata = sccs.datasets.furcation(600, n_vars=20)
+    >>> sccs.tl.future_fate(adata, "Root", ["A", "B", "C"])
+    >>> sccs.tl.fate_genes(adata)
+    >>> sccs.pl.genes(adata, n=5)
     """
     fit = Fit(adata, key, result=result)
     table = get.genes(adata, fate, n=n, key=key, result=result)
@@ -48,10 +60,15 @@ def genes(
     for panel, rows, color in _ranked_panels(fit, table, "gene", ax):
         panel.hlines(rows.index, rows["ci_low"], rows["ci_high"], color=color, lw=1.2)
         _dots(panel, rows["effect"], rows["padj"], color)
-        panel.set_xlabel(f"Partial correlation with {METRICS[params['metric']].short}")
+        score = METRICS[params["metric"]].short
+        panel.set_xlabel(f"Partial correlation with {score}")
+        if "versus" in rows:
+            panel.set(title=f"{rows['fate'][0]} vs {rows['versus'][0]}", xlabel=f"Partial correlation with Δ{score}")
         axes.append(panel)
     note = f"Filled: adjusted p < {ALPHA}. Lines: {params['confidence']:.0%} intervals."
-    caption(axes, ax, f"{note} Inference: {table['inference'].iloc[0]}.")
+    if table["pvalue"].isna().all():
+        note = "Effects only."
+    caption(axes, ax, f"{note} Cells: {params['population']}. Inference: {table['inference'].iloc[0]}.")
     return axes
 
 
@@ -75,6 +92,18 @@ def markers(
         Data after :func:`~sccs_ext.tl.fate_markers`.
     fate, n
         Which fates, one panel each, and how many genes.
+
+    See Also
+    --------
+    sccs_ext.tl.fate_markers
+
+    Examples
+    --------
+    >>> import sccs_ext as sccs
+    >>> adata = sccs.datasets.furcation(600, n_vars=20)
+    >>> sccs.tl.future_fate(adata, "Root", ["A", "B", "C"])
+    >>> sccs.tl.fate_markers(adata)
+    >>> sccs.pl.markers(adata, n=5)
     """
     table = get.markers(adata, fate, n=n, key=key, result=result)
     axes = []
@@ -110,20 +139,36 @@ def enrichment(
         Data after :func:`~sccs_ext.tl.enrichment`.
     fate, n
         Which fates, one panel each, and how many sets.
+
+    See Also
+    --------
+    sccs_ext.tl.enrichment
+
+    Examples
+    --------
+    >>> import sccs_ext as sccs
+    >>> adata = sccs.datasets.furcation(600, n_vars=20)
+    >>> sccs.tl.future_fate(adata, "Root", ["A", "B", "C"])
+    >>> sccs.tl.fate_markers(adata)
+    >>> sccs.tl.enrichment(adata, {"first": adata.var_names[:8], "last": adata.var_names[8:]})
+    >>> sccs.pl.enrichment(adata)
     """
     table = get.enrichment(adata, fate, n=n, key=key, result=result)
     axes = []
     names = [term if len(term) <= 45 else f"{term[:42]}..." for term in table["term"]]
-    table["label"] = [
-        f"{name} ({row.overlap}/{row.set_size})" for name, row in zip(names, table.itertuples(), strict=True)
-    ]
+    by_overlap = "overlap" in table
+    counts = [f"{row.overlap}/{row.set_size}" if by_overlap else row.set_size for row in table.itertuples()]
+    table["label"] = [f"{name} ({count})" for name, count in zip(names, counts, strict=True)]
+    effect, effect_label = ("fold_enrichment", "Fold enrichment") if by_overlap else ("auc", "AUC")
+    tested = table["pvalue"].notna().any()
     for panel, rows, color in _ranked_panels(Fit(adata, key, result=result), table, "label", ax, ncols=2):
-        evidence = -np.log10(rows["pvalue"].clip(lower=1e-300))
+        evidence = -np.log10(rows["pvalue"].clip(lower=1e-300)) if tested else rows[effect]
         panel.hlines(rows.index, 0, evidence, color=color, lw=0.6)
         _dots(panel, evidence, rows["padj"], color)
-        panel.set_xlabel("-log10 p")
+        panel.set_xlabel("-log10 p" if tested else effect_label)
         axes.append(panel)
-    caption(axes, ax, f"Filled: adjusted p < {ALPHA}. In brackets: top genes in the set, of its tested genes.")
+    brackets = "top genes in the set, of its tested genes" if by_overlap else "the set's tested genes"
+    caption(axes, ax, f"Filled: adjusted p < {ALPHA}. In brackets: {brackets}.")
     return axes
 
 

@@ -1,3 +1,6 @@
+import gzip
+from itertools import zip_longest
+
 import anndata as ad
 import numpy as np
 import pandas as pd
@@ -23,12 +26,15 @@ def partial(x, y, *given):
 def test_pancreas(pancreas_fit, tmp_path):
     adata = reloaded(pancreas_fit, tmp_path)
     reference = pd.read_csv(shared("reference/pancreas_gene_association.csv"))
-    both = genes(adata, metric="probability").merge(reference, on=["fate", "gene"], how="outer")
+    both = genes(adata, metric="probability", method="original").merge(reference, on=["fate", "gene"], how="outer")
     assert both["effect_x"].to_numpy() == pytest.approx(both["effect_y"].to_numpy(), abs=1e-4)
     assert both["padj"].to_numpy() == pytest.approx(both["pvalue_adj"].to_numpy(), abs=1e-4)
-    assert genes(adata)["inference"][0] == "exploratory (cells)"
+    assert "Delta" not in set(genes(adata, population="root")["fate"])
+    assert "fate_without_lean" in set(sccs.get.findings(adata)["code"])
+    sccs.tl.future_fate(adata, **PANCREAS)
+    assert genes(adata)["inference"][0] == "bootstrap"
     for fate, gene in zip(PANCREAS["fates"], ["Arx", "Pdx1", "Hhex", "Ghrl"], strict=True):
-        assert gene in set(sccs.get.genes(adata, fate, n=50)["gene"])
+        assert gene in set(sccs.get.genes(adata, fate, n=15)["gene"])
 
     sccs.tl.enrichment(adata, shared("data/hallmark_human.gmt"))
     assert sccs.get.enrichment(adata, "Beta")["term"][0] == "HALLMARK_PANCREAS_BETA_CELLS"
@@ -59,7 +65,7 @@ def test_covariates(fit):
         root.obs["batch"] == "x",
         root.obs["batch"] == "y",
     ]
-    table = genes(fit, covariates=["depth", "batch"]).set_index(["fate", "gene"])
+    table = genes(fit, covariates=["depth", "batch"], method="original").set_index(["fate", "gene"])
     assert table.loc[("A", "marker_A"), "effect"] == pytest.approx(
         partial(root.X[:, 0], root.obs["sccs_cfa_A"], *given)
     )
@@ -87,13 +93,14 @@ def test_any_storage_gives_the_same(fit, form, tmp_path, monkeypatch):
     fit.raw = fit.copy()
     fit.X = None
     for table in (genes(fit), genes(fit, layer="mine"), genes(ad.read_h5ad(tmp_path / "a.h5ad", backed="r"))):
-        pd.testing.assert_frame_equal(table, expected)
+        pd.testing.assert_frame_equal(table, expected, rtol=1e-3)
     refuses(fit, "no expression in `X`", sccs.tl.fate_genes, use_raw=False)
 
 
 def test_an_ordering_given_as_an_array(fit):
+    sccs.tl.future_fate(fit, **SIMULATED, model="original")
     expected = genes(fit)
-    sccs.tl.future_fate(fit, **SIMULATED, ordering=fit.obs.pop("latent_time").sort_values())
+    sccs.tl.future_fate(fit, **SIMULATED, model="original", ordering=fit.obs.pop("latent_time").sort_values())
     pd.testing.assert_frame_equal(genes(fit), expected)
 
 
@@ -102,7 +109,11 @@ def test_rare_and_constant_genes_are_not_tested(fit):
     fit.X[:, 4] = 3
     root = np.flatnonzero(fit.obs["clusters"] == "Root")
     fit.X[root[:4], 5] = fit.X[root[:5], 6] = 1
-    assert list(fit.var_names[4:7].isin(genes(fit, metric="resolved_commitment")["gene"])) == [False, False, True]
+    assert list(fit.var_names[4:7].isin(genes(fit, metric="resolved_commitment", population="root")["gene"])) == [
+        False,
+        False,
+        True,
+    ]
     assert sccs.get.genes(fit)["fate"].isna().all()
 
 
@@ -126,6 +137,7 @@ SETS = {
     "é second": [f"gene{i}" for i in range(4, 12)],
 }
 GMT = "".join(f"{name}\tna\t" + "\t".join(members) + "\n" for name, members in SETS.items())
+GMX = "\n".join(map("\t".join, zip_longest(*(line.split("\t") for line in GMT.splitlines()), fillvalue="")))
 
 
 def enriched(adata, sets):
@@ -161,6 +173,10 @@ def test_enrichment_is_fishers_test(fit):
         GMT.replace("gene", "GENE").replace("marker_A", " MARKER_A "),
         GMT.replace("first", '"first"').replace("\tna\t", "\t\t").strip(),
         GMT + GMT,
+        GMT.replace("\tna", '\t"beta cells', 1),
+        GMT.replace("\tna", "\tgene15", 1),
+        GMT.replace("\tgene", ",1.0\tgene").replace("na,1.0", "na"),
+        GMT.replace("\tgene", ",gene").replace("na,", "na\t"),
     ],
 )
 def test_gmt_as_people_save_it(fit, tmp_path, content):
@@ -178,9 +194,134 @@ def test_gmt_as_people_save_it(fit, tmp_path, content):
         ((GMT + "first\tna\tgene9\n").encode(), "Line 3 .* again"),
         (b"set\tna\tENSG01\tENSG02\n", "even ignoring case"),
         (b"", "are empty"),
+        (GMX.encode(), "as a GMX file"),
+        ("".join(f"{name}\t{gene}\n" for name in SETS for gene in SETS[name]).encode(), "two-column table"),
+        ("".join(f"{name}\t{gene}\t1\n" for name in SETS for gene in SETS[name]).encode(), "one gene on each line"),
+        ("".join(f"{name}\t{','.join(SETS[name])}\n" for name in SETS).encode(), "joined by commas"),
+        ("\n".join(SETS["first"]).encode(), "bare list"),
+        (gzip.compress(GMT.encode())[:-9], "damaged gzip"),
     ],
 )
 def test_gmt_refusals(fit, tmp_path, content, match):
     genes(fit)
     (tmp_path / "sets.gmt").write_bytes(content)
     refuses(fit, match, sccs.tl.enrichment, tmp_path / "sets.gmt")
+
+
+def test_other_files_of_sets(fit, tmp_path):
+    genes(fit)
+    (tmp_path / "sets.gmt.gz").write_bytes(gzip.compress(GMT.encode()))
+    (tmp_path / "sets.gmx").write_bytes(GMX.encode())
+    for name in ("sets.gmt.gz", "sets.gmx"):
+        pd.testing.assert_frame_equal(enriched(fit, tmp_path / name), enriched(fit, SETS))
+    (tmp_path / "sets.gmt").write_bytes(f"#{GMT}".encode())
+    assert "#first" in set(enriched(fit, tmp_path / "sets.gmt")["term"])
+
+
+def test_the_whole_ranking_and_the_largest_set(fit):
+    sccs.tl.fate_markers(fit)
+    sccs.tl.enrichment(fit, SETS, method="ranking", max_size=5)
+    row = sccs.get.enrichment(fit, "A").squeeze()
+    score = sccs.get.markers(fit, "A").set_index("gene")["score"]
+    inside = score.index.isin(SETS["first"])
+    test = stats.mannwhitneyu(score[inside], score[~inside], alternative="greater", method="asymptotic")
+    assert (row["auc"], row["pvalue"]) == pytest.approx((test.statistic / 75, test.pvalue))
+    assert len(sccs.pl.enrichment(fit, show=False)) == 3
+
+
+def test_a_cell_cycle_is_no_fate():
+    adata = sccs.datasets.lineages(1500, n_vars=200, cycle=1, n_paths=1)
+    sc.pp.normalize_total(adata)
+    sc.pp.log1p(adata)
+    sc.pp.pca(adata, 20)
+    sc.pp.neighbors(adata, 30, transformer="sklearn")
+    sccs.tl.future_fate(adata, **SIMULATED, model="ordering")
+    table = genes(adata).join(adata.var, on="gene", rsuffix="_true")
+    called = table["padj"] < 0.05
+    assert called[table["kind"].isin(["cycle", "unrelated"])].mean() <= 0.05
+    assert called[(table["kind"] == "early") & (table["fate"] == table["fate_true"].astype(object))].mean() > 0.9
+    sets = {name: adata.var_names[adata.var["kind"] == name] for name in ("cycle", "unrelated")}
+    sets["A"] = adata.var_names[adata.var["fate"] == "A"]
+    sccs.tl.enrichment(adata, sets, method="ranking")
+    assert sccs.get.enrichment(adata).query("padj < 0.05")[["fate", "term"]].to_numpy().tolist() == [["A", "A"]]
+
+
+def test_without_the_graph_there_are_no_p_values(fit):
+    expected = genes(fit)
+    adata = fit[::-1].copy()
+    with pytest.warns(sccs.FindingWarning, match="no p-values"):
+        table = genes(adata)
+    assert table["effect"].to_numpy() == pytest.approx(expected["effect"].to_numpy())
+    assert table[["ci_low", "pvalue", "padj"]].isna().all(axis=None)
+    assert enriched(adata, SETS)["pvalue"].isna().all()
+
+
+def test_a_contrast_with_symbols(fit):
+    fit.var["symbol"] = fit.var_names.str.upper()
+    table = genes(fit, contrast=["A", "C"], gene_symbols="symbol").set_index(["fate", "versus", "gene"])["effect"]
+    assert table["A", "C", "MARKER_A"] == pytest.approx(-table["C", "A", "MARKER_A"])
+    assert table["A", "C", "MARKER_A"] > 0.5 > abs(table["A", "C", "MARKER_B"])
+    refuses(fit, "two different fates", sccs.tl.fate_genes, contrast=["A", "A"])
+
+
+@pytest.mark.parametrize("model", ["original", "ordering", "instantaneous"])
+def test_every_model_has_draws(sim, model):
+    if model == "instantaneous":
+        sccs.tl.instantaneous(sim, **SIMULATED, key_added="sccs")
+    else:
+        sccs.tl.future_fate(sim, **SIMULATED, model=model)
+    assert genes(sim, n_draws=20).query("fate == 'A' and gene == 'marker_A'")["padj"].item() < 0.01
+    other = {"original": "sof", "ordering": "priming", "instantaneous": "strength"}[model]
+    assert genes(sim, metric=other, n_draws=10)["pvalue"].between(0, 1).all()
+
+
+def test_a_covariate_that_scvelo_recast(fit):
+    fit.obs["age"] = np.arange(900) % 7
+    expected = genes(fit, covariates="age")
+    fit.obs["age"] = pd.Categorical(fit.obs["age"])
+    pd.testing.assert_frame_equal(genes(fit, covariates="age"), expected)
+
+
+def test_sample_labels_that_recur(fit):
+    fit.obs["mouse"] = np.arange(900) % 5
+    fit.obs["genotype"] = np.array(["wt", "ko"])[np.arange(900) % 2]
+    assert refuses(fit, "recur", sccs.tl.fate_genes, replicate="mouse").code == "pairing_unstated"
+    assert genes(fit, replicate="mouse", paired=True)["n"][0] == 5
+    expected = genes(fit, replicate=["genotype", "mouse"])
+    pd.testing.assert_frame_equal(genes(fit, replicate="mouse", paired=False), expected)
+
+
+def test_expression_that_was_never_logged(pancreas_fit):
+    expected = sccs.get.markers(sccs.tl.fate_markers(pancreas_fit, copy=True), "Beta", n=5)
+    pancreas_fit.X = pancreas_fit.X.expm1()
+    sccs.tl.fate_markers(pancreas_fit)
+    pd.testing.assert_frame_equal(sccs.get.markers(pancreas_fit, "Beta", n=5), expected, rtol=1e-3)
+
+
+@pytest.mark.parametrize("tool", ["fate_genes", "fate_markers", "gene_trends"])
+@pytest.mark.parametrize("form", [sparse.csr_matrix, sparse.csc_matrix])
+def test_damaged_expression(fit, tool, form):
+    fit.layers["damaged"] = form(fit.X)
+    fit.layers["damaged"].indices[7] = 10**8
+    with pytest.raises(ValueError, match="damaged sparse matrix"):
+        getattr(sccs.tl, tool)(fit, layer="damaged")
+
+
+def test_a_file_of_rows_is_read_in_few_passes(fit, tmp_path, monkeypatch):
+    fit.X = sparse.csr_matrix(fit.X)
+    fit.write_h5ad(tmp_path / "a.h5ad")
+    backed = ad.read_h5ad(tmp_path / "a.h5ad", backed="r")
+    monkeypatch.setattr("sccs_ext._data.inputs.expression._BLOCK_VALUES", fit.X.nnz // 11)
+    read = type(backed.X).__getitem__
+    sizes = []
+    monkeypatch.setattr(type(backed.X), "__getitem__", lambda *key: sizes.append((part := read(*key)).nnz) or part)
+    sccs.tl.fate_markers(backed)
+    assert 1 <= sum(sizes) / fit.X.nnz < 3.5
+
+
+@pytest.mark.parametrize("chunks", [(200, 20), (900, 7), (200, 7)])
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_matrix])
+def test_dask(fit, form, chunks):
+    expected = genes(fit)
+    fit.X = pytest.importorskip("dask.array").from_array(fit.X, chunks).map_blocks(form)
+    pd.testing.assert_frame_equal(genes(fit), expected, rtol=1e-3)

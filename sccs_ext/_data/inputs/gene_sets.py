@@ -1,8 +1,7 @@
-"""Gene sets from a GMT file, a mapping or a table, and their match with the data's genes."""
+"""Gene sets from a file, a mapping or a table, and their match with the data's genes."""
 
 from __future__ import annotations
 
-import csv
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from os import PathLike
@@ -13,6 +12,7 @@ import pandas as pd
 
 from sccs_ext._data.findings import Findings, listed
 from sccs_ext._data.inputs.columns import as_list
+from sccs_ext._data.inputs.gene_set_files import read_set_file
 from sccs_ext._exceptions import Refusal
 
 GeneSets: TypeAlias = str | PathLike[str] | Mapping[str, Iterable[str]] | pd.DataFrame
@@ -29,8 +29,10 @@ def read_gene_sets(gene_sets: GeneSets, genes: Iterable[str], findings: Findings
         raw = _from_table(gene_sets)
     elif isinstance(gene_sets, Mapping):
         raw = {name: as_list(members) for name, members in gene_sets.items()}
+    elif isinstance(gene_sets, str | PathLike):
+        raw = read_set_file(Path(gene_sets).expanduser(), set(spellings), findings)
     else:
-        raw = _from_gmt(Path(gene_sets).expanduser(), set(spellings))
+        raise Refusal("gene_sets_invalid", "`gene_sets` is a bare list. Give it a name, as in `{'my set': genes}`.")
     sets = {str(name): {str(gene).strip() for gene in members} for name, members in raw.items()}
     symbols = set().union(*sets.values())
     if not symbols:
@@ -59,35 +61,3 @@ def _from_table(table: pd.DataFrame) -> dict[str, list[str]]:
         "gene_sets_invalid",
         f"A table of gene sets needs the columns 'source' and 'target', but has {listed(table)}. Rename them.",
     )
-
-
-def _from_gmt(path: Path, known: set[str]) -> dict[str, list[str]]:
-    try:
-        lines = path.read_text(encoding="utf-8-sig").split("\n")
-    except UnicodeDecodeError as error:
-        raise Refusal("gene_sets_invalid", f"{path.name} is not UTF-8 text ({error}). Save it as UTF-8.") from None
-    sets: dict[str, list[str]] = {}
-    described_by_gene = 0
-    for number, line in enumerate(lines, start=1):
-        if not line.strip() or line.lstrip().startswith("#"):
-            continue
-        fields = [field.strip() for field in next(csv.reader([line], delimiter="\t"))]
-        if len(fields) < 2 or not fields[0]:
-            raise Refusal(
-                "gene_sets_invalid",
-                f"Line {number} of {path.name} ({line[:40]!r}) is not a name, a description and genes, separated by "
-                "tabs. Mend or remove that line, or save the file as tab-separated text.",
-            )
-        name = fields[0]
-        members = [gene for gene in fields[2:] if gene]
-        if set(sets.setdefault(name, members)) != set(members):
-            raise Refusal("gene_sets_invalid", f"Line {number} of {path.name} defines {name!r} again. Rename one.")
-        described_by_gene += fields[1].casefold() in known and fields[1] != name and fields[1].casefold() != "na"
-    share = pd.Series([gene.casefold() in known for members in sets.values() for gene in members], dtype=float).mean()
-    if described_by_gene and described_by_gene >= len(sets) * share / 3:
-        raise Refusal(
-            "gene_sets_invalid",
-            f"The second field of {path.name} holds genes, where a GMT file has a description, so they would be lost. "
-            "Insert a description, or an empty field, after each set's name.",
-        )
-    return sets

@@ -42,7 +42,7 @@ _SIGNATURE = ("segment", "status", "dominant_fate", "coverage", "ordering")
 # The default names of the results that build on a fit.
 _TOOLS = (
     *("sensitivity", "fate_genes", "fate_markers", "enrichment", "compare_conditions"),
-    *("state_assignment", "fate_uncertainty"),
+    *("state_assignment", "fate_uncertainty", "gene_trends"),
 )
 
 

@@ -20,17 +20,25 @@ def _section(section: Section, fit: Fit, record: Record) -> None:
 
 def _methods(fit: Fit, record: Record) -> Iterator[str]:
     params = record["params"]
-    unit = (
-        "between the means of biological replicates"
-        if "replicate" in params
-        else "between cells, whose p-values are exploratory"
-    )
-    yield (
-        f"Genes were associated with {METRICS[params['metric']].short} (cells: {params['population']}) by partial "
-        f"Spearman "
-        f"correlation given {in_words(['the ordering', *params['covariates']])}, {unit}, with Benjamini-Hochberg "
-        "correction for each fate."
-    )
+    score = METRICS[params["metric"]].short
+    if "contrast" in params:
+        score = f"the difference in {score} between {in_words(params['contrast'])}"
+    opening = f"Genes were associated with {score} (cells: {params['population']}) by"
+    correction = "with Benjamini-Hochberg correction for each fate."
+    if "replicate" in params or params.get("method", "original") == "original":
+        unit = (
+            "the means of biological replicates" if "replicate" in params else "cells, whose p-values are exploratory"
+        )
+        given = in_words(["the ordering", *params["covariates"]])
+        yield f"{opening} partial Spearman correlation given {given}, between {unit}, {correction}"
+        return
+    given = in_words(["cubic splines in the ordering", *params["covariates"]])
+    yield f"{opening} the partial correlation of their ranks with it, given {given}."
+    if "n_draws" in params:
+        yield (
+            f"P-values came from {params['n_draws']} draws of a Bayesian bootstrap over cells (Rubin 1981), in each of "
+            f"which the score was computed again, {correction}"
+        )
 
 
 TOOL = Tool(name="fate_genes", heading="Genes", section=_section, methods=_methods)

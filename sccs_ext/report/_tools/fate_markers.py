@@ -16,7 +16,7 @@ def _section(section: Section, fit: Fit, record: Record) -> None:
 
 
 def _methods(fit: Fit, record: Record) -> Iterator[str]:
-    yield "Markers of each fate against the root were ranked by scanpy's Wilcoxon test."
+    yield "Markers of each fate against the root were ranked by Wilcoxon's rank-sum test."
 
 
 TOOL = Tool(name="fate_markers", heading="Genes", section=_section, methods=_methods)

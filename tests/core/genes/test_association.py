@@ -4,8 +4,43 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse, stats
 
-from sccs_ext._core.genes.association import build_model, infer, partial_spearman
+from sccs_ext._core.genes import association
+from sccs_ext._core.genes.association import t_test
+from sccs_ext._core.genes.ranks import shifted_ranks
 from sccs_ext._core.statistics.multiple_testing import benjamini_hochberg, holm
+
+
+def build_model(scores, numeric, groups):
+    design = np.hstack([association.straight_line(numeric), groups])
+    return association.build_model(association.ranked_scores(scores), design)
+
+
+def partial_spearman(genes, model):
+    return association.correlate(shifted_ranks(genes), [model])[0][:, 0]
+
+
+def test_a_draw_is_the_weighted_partial_covariance():
+    rng = np.random.default_rng(0)
+    genes = rng.poisson(1, (50, 4)).astype(float)
+    design = np.column_stack([np.ones(50), rng.random(50)])
+    drawn = rng.random((50, 2))
+    weight = rng.exponential(size=50)
+    weight /= weight.mean()
+    models = [association.build_model(rng.random((50, 2)), design)]
+    residuals = association.draw_residuals(models, [(weight, drawn)], 1)
+    _, draws = association.correlate(shifted_ranks(sparse.csc_matrix(genes)), models, residuals)
+    root = np.sqrt(weight)[:, None]
+    left = root * drawn - root * design @ np.linalg.lstsq(root * design, root * drawn)[0]
+    ranks = stats.rankdata(genes, axis=0)
+    ranks -= design @ np.linalg.lstsq(design, ranks)[0]
+    expected = (root * ranks).T @ left / np.outer(np.linalg.norm(ranks, axis=0), np.linalg.norm(left, axis=0))
+    assert draws[:, 0, :, 0] == pytest.approx(expected, abs=1e-5)
+
+
+def test_an_effect_must_hold_under_every_model():
+    test = association.bootstrap_test(np.array([[0.5, 0.2], [0.5, -0.5]]), np.full((2, 2), 0.1), 50, 0.95)
+    assert test["pvalue"] == pytest.approx([2 * stats.t.sf(2, 49), 1])
+    assert test["ci_low"][0] == pytest.approx(0.2 - 0.1 * stats.t.isf(0.025, 49))
 
 
 @given(st.integers(0, 10**6), st.integers(15, 60), st.floats(0.3, 1))
@@ -32,7 +67,7 @@ def test_p_values_and_intervals():
     genes = 0.5 * score + np.sqrt(0.75) * rng.normal(size=(80, 3))
     model = build_model(score, none, none)
     effect = partial_spearman(sparse.csc_matrix(genes), model)[:, 0]
-    result = infer(effect, model, 0.95)
+    result = t_test(effect, model.df, 0.95)
     assert result["pvalue"] == pytest.approx(stats.spearmanr(genes, score).pvalue[-1, :3])
     margin = 1.959964 * np.sqrt((1 + effect**2 / 2) / 77)
     assert result["ci_high"] == pytest.approx(np.tanh(np.arctanh(effect) + margin))
@@ -41,7 +76,7 @@ def test_p_values_and_intervals():
 def test_a_perfect_match_of_five_is_not_infinitely_significant():
     values = np.arange(1.0, 6)[:, None]
     none = np.empty((5, 0))
-    assert infer(np.ones(1), build_model(values, none, none), 0.95)["pvalue"] == pytest.approx([2 / 120])
+    assert t_test(np.ones(1), build_model(values, none, none).df, 0.95)["pvalue"] == pytest.approx([2 / 120])
 
 
 def test_corrections_skip_nan():

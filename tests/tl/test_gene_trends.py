@@ -1,0 +1,75 @@
+import anndata as ad
+import numpy as np
+import pandas as pd
+import pytest
+from conftest import copied
+from helpers import SIMULATED, refuses, reloaded
+
+import sccs_ext as sccs
+
+
+def with_known_trends():
+    base = sccs.datasets.furcation(3000, conditions=2, n_vars=0, n_neighbors=10)
+    time = base.obs["latent_time"].to_numpy()
+    genes = {f"peak{at}": 2 * np.exp(-(((time - at) / 0.12) ** 2)) for at in (0.7, 0.3, 0.5)}
+    genes["late_A"] = 8 * np.maximum(time - 0.7, 0) * (base.obs["clusters"] == "A").to_numpy()
+    genes["treated"] = (time > 0.7) * (base.obs["condition"] == "treated").to_numpy()
+    rng = np.random.default_rng(0)
+    samples = base.obs["replicate"].cat.codes
+    genes |= {f"flat{i}": 0.1 * rng.normal(size=samples.max() + 1)[samples] for i in range(100)}
+    values = 1 + np.column_stack(list(genes.values())) + 0.3 * rng.normal(size=(3000, len(genes)))
+    adata = ad.AnnData(values, base.obs, pd.DataFrame(index=list(genes)), uns=base.uns)
+    sccs.tl.future_fate(adata, **SIMULATED, model="original")
+    sccs.tl.gene_trends(adata, condition="condition", replicate="replicate", n_clusters=4)
+    return adata
+
+
+known = copied("known", with_known_trends)
+
+
+def test_peaks_clusters_and_partings(known, tmp_path):
+    adata = reloaded(known, tmp_path)
+    table = sccs.get.gene_trends(adata, "A").set_index("gene").loc[["peak0.3", "peak0.5", "peak0.7"]]
+    assert list(table["peak"]) == pytest.approx([0.3, 0.5, 0.7], abs=0.03)
+    assert list(table["cluster"]) == [1, 2, 3]
+    parted = sccs.get.trend_partings(adata, ["A", "B"]).set_index("gene")
+    assert parted.loc["late_A", "parting"] == pytest.approx(0.7, abs=0.05)
+    assert not parted.index.str.startswith("flat").any()
+
+
+def test_conditions_are_judged_by_replicate(known):
+    found = sccs.get.trend_differences(known).query("padj < 0.01")
+    assert set(found["gene"]) == {"treated"} and set(found["contrast"]) == {"treated - control"}
+    assert (found["effect"] > 0).all()
+    refuses(known, "replicate", sccs.tl.gene_trends, condition="condition")
+
+
+def test_curves_are_the_same_stored_or_not(known):
+    stored = sccs.get.trend_curves(known, "late_A")
+    pd.testing.assert_frame_equal(sccs.get.trend_curves(known, "late_A", use_raw=False), stored, atol=1e-5)
+    known.X = None
+    line = sccs.pl.trends(known, "late_A", show=False).lines[0]
+    assert line.get_xydata() == pytest.approx(stored.query("fate == 'A'")[["ordering", "mean"]].to_numpy())
+
+
+def test_plots_and_report(known, tmp_path):
+    ax = sccs.pl.cascade(known, "B", ["peak0.7", "peak0.3", "peak0.5"], show=False)
+    assert [label.get_text() for label in ax.get_yticklabels()] == ["peak0.3", "peak0.5", "peak0.7"]
+    assert len(sccs.pl.trend_clusters(known, "A", show=False)) == 4
+    control, treated = sccs.pl.trends(known, "treated", fate="A", groupby="condition", show=False).lines
+    assert treated.get_ydata()[-5] - control.get_ydata()[-5] == pytest.approx(1, abs=0.25)
+    dots = sccs.pl.trends(known, "late_A", n_bins=2, show=False).collections[-1].get_offsets()
+    assert np.asarray(dots) == pytest.approx(
+        sccs.get.trends(known, "late_A", n_bins=2)[["ordering", "mean"]].to_numpy()
+    )
+    assert "penalised cubic splines" in sccs.report(known, tmp_path / "report").read_text(encoding="utf-8")
+
+
+def test_an_ordering_of_a_few_days(sim):
+    sim.obs["day"] = np.ceil(3 * sim.obs["latent_time"])
+    sccs.tl.future_fate(sim, **SIMULATED, ordering="day", model="ordering")
+    for axis in ("ordering", "rank"):
+        sccs.tl.gene_trends(sim, ["marker_A"], x=axis)
+        change = sccs.get.gene_trends(sim).set_index("fate")["change"]
+        assert change["A"] > 0 > change["B"]
+    refuses(sim, "Did you mean 'marker_A'", sccs.tl.gene_trends, "Marker_A")
