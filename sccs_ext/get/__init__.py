@@ -3,6 +3,7 @@
 from ._conditions import causes, comparison, condition_trends, divergence, replicates
 from ._display import branch_velocity, rose, velocity_field, velocity_grid
 from ._fit import anchors, cells, findings, provenance, summary
+from ._gene_trends import gene_trends, trend_curves, trend_differences, trend_partings
 from ._genes import enrichment, genes, markers
 from ._observed import calibration, incidence, rates, reliability
 from ._population import composition, ordering, simplex
@@ -26,6 +27,7 @@ __all__ = [
     "divergence",
     "enrichment",
     "findings",
+    "gene_trends",
     "genes",
     "incidence",
     "markers",
@@ -39,6 +41,9 @@ __all__ = [
     "simplex",
     "state_assignment",
     "summary",
+    "trend_curves",
+    "trend_differences",
+    "trend_partings",
     "trends",
     "uncertainty",
     "validation",

@@ -10,7 +10,7 @@ from ._observed import calibration, rates
 from ._population import composition, heatmap, reach_specificity, simplex
 from ._sensitivity import sensitivity
 from ._star import star
-from ._trends import trends
+from ._trends import cascade, trend_clusters, trends
 from ._uncertainty import intervals, state_assignment, uncertainty
 from ._validation import anchors, ordering
 from ._veloviz import veloviz, veloviz_sweep
@@ -19,6 +19,7 @@ __all__ = [
     "anchors",
     "branch_velocity",
     "calibration",
+    "cascade",
     "causes",
     "composition",
     "condition_heatmap",
@@ -42,6 +43,7 @@ __all__ = [
     "simplex",
     "star",
     "state_assignment",
+    "trend_clusters",
     "trends",
     "uncertainty",
     "validation",

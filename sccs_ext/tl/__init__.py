@@ -8,6 +8,7 @@ from ._fate_genes import fate_genes
 from ._fate_markers import fate_markers
 from ._fate_uncertainty import fate_uncertainty
 from ._future_fate import future_fate
+from ._gene_trends import gene_trends
 from ._instantaneous import instantaneous
 from ._sensitivity import sensitivity
 from ._state_assignment import state_assignment
@@ -23,6 +24,7 @@ __all__ = [
     "fate_markers",
     "fate_uncertainty",
     "future_fate",
+    "gene_trends",
     "instantaneous",
     "sensitivity",
     "state_assignment",

@@ -22,7 +22,7 @@ from sccs_ext._data.inputs.expression import Expression, read_expression
 from sccs_ext._data.refit import is_guided, stored_neighbours
 from sccs_ext._data.results.fit import Fit
 from sccs_ext._data.results.matrices import as_table
-from sccs_ext._data.results.metrics import Metric
+from sccs_ext._data.results.metrics import FUTURE, Metric
 from sccs_ext._data.results.paths import fork_cells, position
 from sccs_ext._data.score_draws import score_draws
 from sccs_ext._exceptions import Missing, Refusal
@@ -87,8 +87,8 @@ def fate_genes(
         with names such as ``condition`` or ``genotype``.
     population
         By default the ``"fork"``: the root and the earliest third of each fate. ``"root"`` asks about priming alone,
-        and is the default with `replicate` or the original method. Also fates, labels, cell names, a mask,
-        ``"selected"`` or ``"all"``.
+        and is the default with `replicate`, the original method or the instantaneous mode. Also fates, labels, cell
+        names, a mask, ``"selected"`` or ``"all"``.
     method
         ``"original"`` is the statistic of scCS: a partial Spearman correlation given a straight line in the ordering.
         Its t test takes cells as independent, and calls far too many genes.
@@ -146,7 +146,9 @@ def fate_genes(
 
     bootstrap = method == "bootstrap" and replicate is None
     scores = targets.scores(np.column_stack([fit.measure(*m) for m in fit.measures(targets.metric.key)]))
-    cells, described = _population(fit, population, targets, default="fork" if bootstrap else "root")
+    # Within a fate the next step points nowhere in particular, so the instantaneous mode stays in the root.
+    default = "fork" if bootstrap and fit.mode == FUTURE else "root"
+    cells, described = _population(fit, population, targets, default=default)
     cells = _with_scores(fit, cells, scores, findings)
     average = None
     if replicate is not None:

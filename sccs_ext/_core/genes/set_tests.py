@@ -18,12 +18,16 @@ def rank_sum_of_sets(members: sparse.csr_matrix, strength: np.ndarray) -> tuple[
 
 
 def sets_against_draws(members: sparse.csr_matrix, effects: np.ndarray, deviations: np.ndarray) -> np.ndarray:
-    """One-sided p-values for each set's mean effect exceeding that of all genes, under each column of `effects`.
+    """One-sided p-values for each set's mean effect exceeding both 0 and that of all genes, under each column of `effects`.
 
     Genes of one programme rise and fall together by chance, which a test across genes cannot see. They do so in the
     bootstrap draws too, whose `deviations` (genes by draws) therefore give the chance in a set's mean.
     """
-    size = np.diff(members.indptr)[:, None]
-    excess = members @ (effects - effects.mean(axis=0)) / size
-    spread = (members @ (deviations - deviations.mean(axis=0)) / size).std(axis=1, ddof=1)
-    return stats.t.sf(excess.min(axis=1) / np.where(spread > 0, spread, np.nan), deviations.shape[1] - 1)
+    against_zero = _test_means(members, effects, deviations)
+    against_all = _test_means(members, effects - effects.mean(axis=0), deviations - deviations.mean(axis=0))
+    return np.maximum(against_zero, against_all)
+
+
+def _test_means(members: sparse.csr_matrix, effects: np.ndarray, deviations: np.ndarray) -> np.ndarray:
+    spread = (members @ deviations).std(axis=1, ddof=1)
+    return stats.t.sf((members @ effects).min(axis=1) / np.where(spread > 0, spread, np.nan), deviations.shape[1] - 1)

@@ -50,7 +50,7 @@ def bin_sums(genes: sparse.csc_matrix, bins: np.ndarray, weight: np.ndarray, n_b
     sums = np.zeros((genes.shape[1], n_bins, 4))
     run_blocks(_add_up, row_blocks(genes.indptr), genes.indptr, genes.indices, genes.data, bins, weight, sums)
     wy, wyy, wwy, wwyy = np.ascontiguousarray(np.moveaxis(sums, 2, 0))
-    has_negative = np.diff((genes < 0).indptr) > 0
+    has_negative = genes.min(axis=0).toarray().ravel() < 0
     return BinSums(has_negative=has_negative, wy=wy, wyy=wyy, wwy=wwy, wwyy=wwyy)
 
 
