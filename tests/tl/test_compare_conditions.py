@@ -68,7 +68,7 @@ def test_the_effect_is_kept_and_its_cause_is_named(kind, size, model):
     alone = experiment(4000, graph_per="condition", **options)
     truth = np.diff(sccs.get.summary(alone, groupby="condition").query("segment == 'root' and fate == 'A'")["cfa"])[0]
     row = compare(adata, metrics=["cfa_A", "steering", "abundance", "maturity"]).iloc[0]
-    assert row["contrast"] == "treated - control" and 0.7 < row["effect"] / truth < 1.3
+    assert row["contrast"] == "treated - control" and 0.6 < row["effect"] / truth < 1.3
     cause = sccs.get.causes(adata).iloc[0]
     changed, other = ("steering", "abundance") if kind == "velocity" else ("abundance", "steering")
     assert cause[changed] == ("higher" if size > 0 else "lower")

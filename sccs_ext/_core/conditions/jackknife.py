@@ -6,7 +6,7 @@ up by the inverse of its share of the cells, is the part that its mean lacks. Th
 
 These values never see the conditions, so a test may treat them as independent measurements. Their mean over any group
 is, to first order, that group fitted alone. First order takes a score to be linear in a fate's number of cells, and
-would halve the effect of a lost fate; `abundance_curvature` makes it linear in the logarithm.
+would halve the effect of a lost fate; `abundance_curvature` makes it linear in the logarithm, which loses less.
 """
 
 from __future__ import annotations
