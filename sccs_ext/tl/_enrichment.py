@@ -10,9 +10,10 @@ import pandas as pd
 from scipy import sparse
 from scipy.stats import hypergeom
 
-from sccs_ext._core.genes.set_tests import rank_sum_of_sets, sets_against_draws
+from sccs_ext._core.genes.set_tests import positive_means, rank_sum_of_sets, sets_against_draws
 from sccs_ext._core.statistics.multiple_testing import ALPHA, benjamini_hochberg
 from sccs_ext._data.findings import Findings, listed
+from sccs_ext._data.inputs.expression import refuse_lazy
 from sccs_ext._data.inputs.gene_sets import GeneSets, read_gene_sets
 from sccs_ext._data.results.fit import Fit
 from sccs_ext._exceptions import Refusal
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 
 _SOURCES = {"genes": ("fate_genes", "effect"), "markers": ("fate_markers", "score")}
 _N_LEADING = 20
+_Draws = tuple[np.ndarray, np.ndarray] | None
 
 
 def enrichment(
@@ -61,8 +63,8 @@ def enrichment(
         The ``key_added`` of those genes or markers, if they were given one.
     method
         ``"overlap"`` is the hypergeometric test of the significant top genes. ``"ranking"`` needs no cut, and finds
-        sets of many weak genes: a set must rank high by Wilcoxon's test, and its mean effect must stand out from the
-        bootstrap draws of :func:`fate_genes`. Without such draws, as for markers, its p-values are exploratory.
+        sets of many weak genes, by Wilcoxon's test. In both, the genes' mean effect must also stand out from the
+        bootstrap draws of :func:`fate_genes`. Without such draws, as for markers, the p-values are exploratory.
     direction
         Take genes that rise, or fall, with the fate.
     n_genes, max_padj
@@ -103,6 +105,7 @@ def enrichment(
     >>> sccs.get.enrichment(adata, "A")["set_size"].tolist()
     [10, 10]
     """
+    refuse_lazy(adata)
     fit = Fit.current(adata, key, result=result)
     output = fit.output("enrichment", key_added)
     findings = Findings()
@@ -131,10 +134,11 @@ def enrichment(
         terms, members = _membership(sets, pd.Index(tested["gene"]), min_size, max_size)
         if not terms:
             continue
+        draws = _draws(stored, tested.index, sign)
         if method == "overlap":
-            table = _overlap(members, tested, n_genes=n_genes, max_padj=max_padj)
+            table = _overlap(members, tested, draws, n_genes=n_genes, max_padj=max_padj)
         else:
-            table = _ranking(members, tested, stored, sign)
+            table = _ranking(members, tested, draws)
         table.insert(0, "term", terms)
         table.insert(0, "fate", fate)
         table.insert(4, "padj", benjamini_hochberg(table["pvalue"]))
@@ -198,16 +202,30 @@ def _membership(
     return list(kept), sparse.csr_matrix((np.ones(len(indices)), indices, indptr), shape=(len(kept), len(genes)))
 
 
-def _overlap(members: sparse.csr_matrix, tested: pd.DataFrame, *, n_genes: int, max_padj: float) -> pd.DataFrame:
+def _draws(stored: Mapping[str, Any], rows: pd.Index, sign: int) -> _Draws:
+    """These genes' effects, and their deviations in the bootstrap's draws, if there were any."""
+    if "deviations" not in stored:
+        return None
+    effects, deviations = (stored[name].to_numpy()[rows].astype(float) for name in ("effects", "deviations"))
+    return sign * effects, deviations
+
+
+def _overlap(
+    members: sparse.csr_matrix, tested: pd.DataFrame, draws: _Draws, *, n_genes: int, max_padj: float
+) -> pd.DataFrame:
     """The hypergeometric test. `tested` has the strongest gene first."""
     passes = ((tested["strength"] > 0) & ~(tested["padj"] > max_padj)).to_numpy()
     top = passes & (np.cumsum(passes) <= n_genes)
     overlap = (members @ top).astype(int)
     size = np.diff(members.indptr).astype(int)
+    pvalue = hypergeom.sf(overlap - 1, len(tested), size, top.sum())
+    if draws is not None:
+        # One lucky programme brings all its genes into the list, so the overlap must also hold as a whole.
+        pvalue = np.fmax(pvalue, positive_means(members @ sparse.diags(top.astype(float)), *draws))
     return pd.DataFrame(
         {
             "fold_enrichment": overlap / max(top.sum(), 1) / (size / len(tested)),
-            "pvalue": hypergeom.sf(overlap - 1, len(tested), size, top.sum()),
+            "pvalue": pvalue,
             "overlap": overlap,
             "set_size": size,
             "n_genes": top.sum(),
@@ -217,13 +235,11 @@ def _overlap(members: sparse.csr_matrix, tested: pd.DataFrame, *, n_genes: int, 
     )
 
 
-def _ranking(members: sparse.csr_matrix, tested: pd.DataFrame, stored: Mapping[str, Any], sign: int) -> pd.DataFrame:
-    """The test on the whole ranking. The index of `tested` gives the rows of the `stored` draws."""
+def _ranking(members: sparse.csr_matrix, tested: pd.DataFrame, draws: _Draws) -> pd.DataFrame:
+    """The test on the whole ranking."""
     auc, pvalue = rank_sum_of_sets(members, tested["strength"].to_numpy())
-    if "deviations" in stored:
-        effects = sign * stored["effects"].to_numpy()[tested.index].astype(float)
-        deviations = stored["deviations"].to_numpy()[tested.index].astype(float)
-        pvalue = np.maximum(pvalue, sets_against_draws(members, effects, deviations))
+    if draws is not None:
+        pvalue = np.maximum(pvalue, sets_against_draws(members, *draws))
     return pd.DataFrame(
         {
             "auc": auc,

@@ -325,3 +325,10 @@ def test_dask(fit, form, chunks):
     expected = genes(fit)
     fit.X = pytest.importorskip("dask.array").from_array(fit.X, chunks).map_blocks(form)
     pd.testing.assert_frame_equal(genes(fit), expected, rtol=1e-3)
+
+
+def test_read_lazy_is_refused(fit, tmp_path):
+    pytest.importorskip("xarray")
+    fit.write_h5ad(tmp_path / "a.h5ad")
+    with pytest.raises(ValueError, match="backed='r'"):
+        sccs.tl.fate_genes(ad.experimental.read_lazy(tmp_path / "a.h5ad"))

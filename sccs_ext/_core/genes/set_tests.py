@@ -5,6 +5,10 @@ from __future__ import annotations
 import numpy as np
 from scipy import sparse, stats
 
+# The draws keep the neighbours and the guide as they are, and so miss some of the chance in a whole programme: in
+# simulations the variance of a cell cycle's effect was about 1.5 times theirs. Doubling leaves a margin.
+_VARIANCE_FACTOR = 2
+
 
 def rank_sum_of_sets(members: sparse.csr_matrix, strength: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The chance that a member outranks another gene, and Wilcoxon's one-sided p-value for it."""
@@ -18,16 +22,17 @@ def rank_sum_of_sets(members: sparse.csr_matrix, strength: np.ndarray) -> tuple[
 
 
 def sets_against_draws(members: sparse.csr_matrix, effects: np.ndarray, deviations: np.ndarray) -> np.ndarray:
-    """One-sided p-values for each set's mean effect exceeding both 0 and that of all genes, under each column of `effects`.
+    """One-sided p-values for each set's mean effect exceeding both 0 and that of all genes, in every column.
 
     Genes of one programme rise and fall together by chance, which a test across genes cannot see. They do so in the
     bootstrap draws too, whose `deviations` (genes by draws) therefore give the chance in a set's mean.
     """
-    against_zero = _test_means(members, effects, deviations)
-    against_all = _test_means(members, effects - effects.mean(axis=0), deviations - deviations.mean(axis=0))
+    against_zero = positive_means(members, effects, deviations)
+    against_all = positive_means(members, effects - effects.mean(axis=0), deviations - deviations.mean(axis=0))
     return np.maximum(against_zero, against_all)
 
 
-def _test_means(members: sparse.csr_matrix, effects: np.ndarray, deviations: np.ndarray) -> np.ndarray:
-    spread = (members @ deviations).std(axis=1, ddof=1)
+def positive_means(members: sparse.csr_matrix, effects: np.ndarray, deviations: np.ndarray) -> np.ndarray:
+    """One-sided p-values for each set's mean effect exceeding 0; NaN for an empty set."""
+    spread = np.sqrt(_VARIANCE_FACTOR * (members @ deviations).var(axis=1, ddof=1))
     return stats.t.sf((members @ effects).min(axis=1) / np.where(spread > 0, spread, np.nan), deviations.shape[1] - 1)
