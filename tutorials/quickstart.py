@@ -3,7 +3,8 @@
 import sccs_ext as sccs
 
 adata = sccs.datasets.furcation()
-root, fates = "Root", ["A", "B", "C"]
+root = "Root"
+fates = ["A", "B", "C"]
 
 print(sccs.pp.preflight(adata, root=root, fates=fates))
 sccs.tl.future_fate(adata, root=root, fates=fates)

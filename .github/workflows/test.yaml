@@ -49,4 +49,4 @@ jobs:
       - run: pre-commit run --all-files --show-diff-on-failure
       - run: mypy
       - run: python -m build
-      - run: env -u MPLBACKEND sphinx-build -W --keep-going docs docs/_build
+      - run: env -u MPLBACKEND sphinx-build -t online -W --keep-going docs docs/_build

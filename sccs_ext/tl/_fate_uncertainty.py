@@ -10,7 +10,7 @@ from sccs_ext._core.fate.model import FateModel
 from sccs_ext._core.markov.graph import CosineGraph, Graph
 from sccs_ext._core.uncertainty.draws import bootstrap, solve_supplied
 from sccs_ext._core.uncertainty.intervals import REACH_METRICS, Doubt, Rivals
-from sccs_ext._core.uncertainty.lanes import LANES
+from sccs_ext._core.uncertainty.simd import BATCH_SIZE
 from sccs_ext._core.uncertainty.summary import CELL_METRICS, Estimate, Summary
 from sccs_ext._data import refit, supplied_draws
 from sccs_ext._data.findings import Findings
@@ -129,8 +129,8 @@ def fate_uncertainty(
     if velocities is None and graph_options is not None:
         raise Refusal("argument_invalid", "`graph_options` is for the graphs of `velocities`. Leave it out.")
     fit.require_intact()
-    size = 4.0 * LANES * adata.n_obs * (len(fit.outcome_names) + 6) * min(thread_count(), _MAX_THREADS)
-    check_memory(f"Solving {LANES} draws at a time", size, "Use fewer threads, or merge related fates.")
+    size = 4.0 * BATCH_SIZE * adata.n_obs * (len(fit.outcome_names) + 6) * min(thread_count(), _MAX_THREADS)
+    check_memory(f"Solving {BATCH_SIZE} draws at a time", size, "Use fewer threads, or merge related fates.")
 
     start = log.info("computing fate uncertainty")
     model = refit.fitted_model(fit)
@@ -185,7 +185,7 @@ def _summarise_bootstrap(
     model: FateModel, estimate: Estimate, seeds: np.ndarray, *, vary_horizon: bool, n_jobs: int | None
 ) -> Summary:
     """Each task has a batch for each thread. Batches are added one by one, so the sums round alike on any number."""
-    blocks = equal_blocks(len(seeds), LANES * min(thread_count(), _MAX_THREADS))
+    blocks = equal_blocks(len(seeds), BATCH_SIZE * min(thread_count(), _MAX_THREADS))
     tasks = [(model, estimate, seeds[start:stop], vary_horizon) for start, stop in blocks]
     summary = Summary(estimate)
     for batches in run_tasks(bootstrap, tasks, n_jobs, "Batches of draws"):

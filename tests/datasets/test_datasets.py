@@ -1,4 +1,6 @@
+import anndata as ad
 import numpy as np
+import pandas as pd
 import pytest
 from helpers import SIMULATED, shared, snapshot
 
@@ -85,3 +87,16 @@ def test_lineages_take_their_fates_as_often_as_their_true_probabilities_say():
     late = adata[:, (adata.var["kind"] == "late") & (adata.var["fate"] == "B")].X.toarray().mean(axis=1)
     assert late[labels == "B"].mean() > 1.5 * late[labels == "A"].mean()
     assert (adata.layers["spliced"] + adata.layers["unspliced"]).sum() / adata.n_obs == pytest.approx(1500, rel=0.1)
+
+
+def test_scanpys_clusters_of_paul15_become_cell_types(monkeypatch):
+    clusters = ["1Ery", "7MEP", "10GMP", "11DC", "14Mo", "19Lymph"]
+    downloaded = ad.AnnData(obs=pd.DataFrame({"paul15_clusters": pd.Categorical(clusters)}, index=clusters))
+    monkeypatch.delenv("SCCS_PAUL15", raising=False)
+    monkeypatch.setattr("scanpy.datasets.paul15", lambda: downloaded)
+    assert list(sccs.datasets.paul15().obs["celltype"]) == [
+        "Erythrocyte",
+        "Multipotent progenitors",
+        "GMP",
+        "Monocytes",
+    ]

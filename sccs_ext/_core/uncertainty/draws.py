@@ -8,8 +8,8 @@ from sccs_ext._core.fate.model import FateModel
 from sccs_ext._core.fate.scores import solve_for_scores
 from sccs_ext._core.markov.solver.absorption import Solution
 from sccs_ext._core.markov.walk import Walk
-from sccs_ext._core.uncertainty.lanes import LANES
 from sccs_ext._core.uncertainty.shared_sweeps import Resample, solve_together
+from sccs_ext._core.uncertainty.simd import BATCH_SIZE
 from sccs_ext._core.uncertainty.summary import Estimate, Summary
 from sccs_ext._utils.threads import equal_blocks, run_blocks
 
@@ -29,14 +29,14 @@ def resample(model: FateModel, seed: int, *, vary_horizon: bool) -> Resample:
 
 
 def bootstrap(model: FateModel, estimate: Estimate, seeds: np.ndarray, vary_horizon: bool) -> list[Summary]:
-    """A summary for each `LANES` seeds. Threads take whole batches, so no value depends on how many there are."""
-    batches = equal_blocks(len(seeds), LANES)
+    """A summary for each `BATCH_SIZE` seeds. Threads take whole batches, so no value depends on how many there are."""
+    batches = equal_blocks(len(seeds), BATCH_SIZE)
     summaries = [Summary(estimate) for _ in batches]
 
     def run(start: int, stop: int) -> None:
         resamples = [resample(model, seed, vary_horizon=vary_horizon) for seed in seeds[start:stop]]
         for drawn, solution in zip(resamples, solve_together(model, resamples), strict=True):
-            summaries[start // LANES].add(solution, drawn.weight)
+            summaries[start // BATCH_SIZE].add(solution, drawn.weight)
 
     run_blocks(run, batches)
     return summaries

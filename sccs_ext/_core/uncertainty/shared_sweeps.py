@@ -17,8 +17,8 @@ from sccs_ext._core.fate.scores import solve_for_scores
 from sccs_ext._core.markov.solver.absorption import Solution
 from sccs_ext._core.markov.solver.sweeps import row_sums
 from sccs_ext._core.markov.walk import Walk
-from sccs_ext._core.uncertainty.lanes import (
-    LANES,
+from sccs_ext._core.uncertainty.simd import (
+    BATCH_SIZE,
     NEGLIGIBLE,
     add_product_1,
     add_product_2,
@@ -45,7 +45,7 @@ class Resample:
 
 
 def solve_together(model: FateModel, resamples: list[Resample]) -> Iterator[Solution]:
-    """Solve up to `LANES` resamples. A step's chance is scaled by its target's weight; that of staying put is kept."""
+    """Solve up to `BATCH_SIZE` resamples. Steps are scaled by their target's weight; the chance to stay is kept."""
     sweeps = _Sweeps(model, resamples)
     sweeps.converge(_RELATIVE_ERROR * _lowest_reach(model, model.probability) / 2)
     for draw, resample in enumerate(resamples):
@@ -76,17 +76,17 @@ class _Sweeps:
         self.walk = walk
         self.passes = 0
         n_outcomes = model.probability.shape[1]
-        padded = resamples + resamples[-1:] * (LANES - len(resamples))
+        padded = resamples + resamples[-1:] * (BATCH_SIZE - len(resamples))
         self.horizon = np.array([resample.horizon for resample in padded])
         self.weight = _side_by_side([resample.weight for resample in padded], walk, np.float32)
         anchors = _side_by_side([resample.anchor_codes for resample in padded], walk, np.int16)
         self.rows = np.flatnonzero((anchors < 0).any(axis=1))
         self.factor = np.zeros_like(self.weight)
-        self.values = aligned(walk.n_states, n_outcomes, LANES)
+        self.values = aligned(walk.n_states, n_outcomes, BATCH_SIZE)
         edges = (walk.indptr, walk.indices, walk.weights)
         _set_factors(self.rows, *edges, walk.leave, self.horizon, self.weight, anchors, self.factor)
         _set_start(model.probability[walk.order], self.weight, anchors, self.factor, self.values)
-        self.change = np.full(LANES, np.inf, np.float32)
+        self.change = np.full(BATCH_SIZE, np.inf, np.float32)
         # The most that rounding can add to a residual: a row is summed once for its factor, and once in the sweep.
         additions = _EDGES_IN_A_SUM + np.diff(walk.indptr).max() / _EDGES_IN_A_SUM
         self.rounding = float((additions + 8) * np.finfo(np.float32).eps)
@@ -134,12 +134,12 @@ def _sum_row(
     for start in range(first, last, _EDGES_IN_A_SUM):
         stop = min(start + _EDGES_IN_A_SUM, last)
         offset = 0
-        while offset + 4 * LANES <= len(out):
+        while offset + 4 * BATCH_SIZE <= len(out):
             add_product_4(indices, weights, values, out, start, stop, offset)
-            offset += 4 * LANES
-        if offset + 2 * LANES <= len(out):
+            offset += 4 * BATCH_SIZE
+        if offset + 2 * BATCH_SIZE <= len(out):
             add_product_2(indices, weights, values, out, start, stop, offset)
-            offset += 2 * LANES
+            offset += 2 * BATCH_SIZE
         if offset < len(out):
             add_product_1(indices, weights, values, out, start, stop, offset)
 
@@ -191,13 +191,13 @@ def _sweep(
 ) -> None:
     """Sweep once, and note for each draw the largest sum of changes in a state."""
     sums = np.empty(values.shape[1], np.float32)
-    moved = np.zeros(LANES, np.float32)
+    moved = np.zeros(BATCH_SIZE, np.float32)
     change[:] = 0
     for i in rows:
         _sum_row(indptr[i], indptr[i + 1], indices, weights, values, sums)
-        for offset in range(0, values.shape[1], LANES):
+        for offset in range(0, values.shape[1], BATCH_SIZE):
             update(sums, factor, values, moved, i, offset)
-        for draw in range(LANES):
+        for draw in range(BATCH_SIZE):
             if moved[draw] > change[draw] * weight[i, draw]:
                 change[draw] = moved[draw] / weight[i, draw]
             moved[draw] = 0

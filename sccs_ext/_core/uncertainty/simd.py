@@ -14,7 +14,7 @@ from numba.core import cgutils
 
 from sccs_ext._core.markov.simd import _intrinsic, _prefetch
 
-LANES = 16  # draws side by side, which fill one cache line
+BATCH_SIZE = 16  # draws side by side, which fill one cache line
 _EDGES_AHEAD = 24  # a neighbour's values are asked for this early, since few of them are in the nearest caches
 NEGLIGIBLE = 1e-20  # smaller values would turn subnormal, which some processors multiply very slowly
 
@@ -22,8 +22,8 @@ NEGLIGIBLE = 1e-20  # smaller values would turn subnormal, which some processors
 def aligned(*shape: int) -> np.ndarray:
     """Single-precision zeros that start on a cache line."""
     size = int(np.prod(shape))
-    space = np.zeros(size + LANES, np.float32)
-    return space[-space.ctypes.data % (4 * LANES) // 4 :][:size].reshape(shape)
+    space = np.zeros(size + BATCH_SIZE, np.float32)
+    return space[-space.ctypes.data % (4 * BATCH_SIZE) // 4 :][:size].reshape(shape)
 
 
 def _arrays(context: Any, builder: Any, signature: Any, args: Any, count: int) -> list[Any]:
@@ -58,7 +58,7 @@ def _product_of_width(width: int) -> Any:
         with cgutils.for_range_slice(builder, first, last, long(1)) as (edge, _):
             ahead = builder.add(edge, long(_EDGES_AHEAD))
             soon = neighbour(builder.select(builder.icmp_signed("<", ahead, indices.nitems), ahead, edge))
-            for line in range(0, width, LANES):
+            for line in range(0, width, BATCH_SIZE):
                 _prefetch(builder, builder.gep(values.data, [builder.add(soon, long(line))]))
             address = _vector_at(builder, values, neighbour(edge), vector)
             weight = builder.fptrunc(builder.load(builder.gep(weights.data, [edge])), ir.FloatType())
@@ -83,14 +83,14 @@ def _product_of_width(width: int) -> Any:
     return add_product
 
 
-add_product_1 = _product_of_width(LANES)
-add_product_2 = _product_of_width(2 * LANES)
-add_product_4 = _product_of_width(4 * LANES)
+add_product_1 = _product_of_width(BATCH_SIZE)
+add_product_2 = _product_of_width(2 * BATCH_SIZE)
+add_product_4 = _product_of_width(4 * BATCH_SIZE)
 
 
 def _update(sums: Any, factor: Any, values: Any, moved: Any, row: int, offset: int) -> None:
-    old = values[row, offset : offset + LANES]
-    new = factor[row] * sums[offset : offset + LANES]
+    old = values[row, offset : offset + BATCH_SIZE]
+    new = factor[row] * sums[offset : offset + BATCH_SIZE]
     new = np.where(factor[row] > 0, np.where(new > NEGLIGIBLE, new, 0), old)
     moved += np.abs(new - old)
     old[:] = new
@@ -103,7 +103,7 @@ def update(_: Any, sums: Any, factor: Any, values: Any, moved: Any, row: Any, of
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
         sums, factor, values, moved = _arrays(context, builder, signature, args, 4)
         row, offset = args[4:]
-        vector = ir.VectorType(ir.FloatType(), LANES)
+        vector = ir.VectorType(ir.FloatType(), BATCH_SIZE)
         long = ir.IntType(64)
         zero = vector(None)
 
@@ -116,9 +116,9 @@ def update(_: Any, sums: Any, factor: Any, values: Any, moved: Any, row: Any, of
         place = builder.add(builder.mul(row, builder.extract_value(values.shape, 1)), offset)
         target = _vector_at(builder, values, place, vector)
         old = load(target)
-        scale = load(_vector_at(builder, factor, builder.mul(row, long(LANES)), vector))
+        scale = load(_vector_at(builder, factor, builder.mul(row, long(BATCH_SIZE)), vector))
         new = builder.fmul(scale, load(_vector_at(builder, sums, offset, vector)))
-        new = builder.select(above(new, vector([NEGLIGIBLE] * LANES)), new, zero)
+        new = builder.select(above(new, vector([NEGLIGIBLE] * BATCH_SIZE)), new, zero)
         new = builder.select(above(scale, zero), new, old)
         builder.store(new, target, align=4)
         change = builder.select(above(new, old), builder.fsub(new, old), builder.fsub(old, new))
