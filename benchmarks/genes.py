@@ -26,7 +26,7 @@ LINEAGES = {
     "Priming, cycle, 4 unequal fates, shallow": ({"cycle": 0.7, "shares": (4, 3, 2, 1), "depth": 600}, 2),
     "Priming, staggered": ({"stagger": 0.3}, 1),
     "No priming": ({"priming": 0}, 2),
-    "No priming, cycle": ({"priming": 0, "cycle": 1.0}, 20),
+    "No priming, cycle": ({"priming": 0, "cycle": 1.0}, 30),
 }
 TESTS = {"fork": {}, "root": {"population": "root"}, "root, original": {"method": "original"}}
 PANCREAS_GENES = {"Alpha": ["Arx"], "Beta": ["Pdx1"], "Delta": ["Hhex"], "Epsilon": ["Ghrl"]}

@@ -129,14 +129,15 @@ def enrichment(
     _note_large_sets(sets, max_size, findings)
 
     tables = {}
-    for fate in stored["table"]["fate"].unique():
+    fates = stored["table"]["fate"].unique()
+    for fate in fates:
         tested = _one_for_each_symbol(genes[genes["fate"] == fate])
         terms, members = _membership(sets, pd.Index(tested["gene"]), min_size, max_size)
         if not terms:
             continue
         draws = _draws(stored, tested.index, sign)
         if method == "overlap":
-            table = _overlap(members, tested, draws, n_genes=n_genes, max_padj=max_padj)
+            table = _overlap(members, tested, draws, n_genes=n_genes, max_padj=max_padj, n_fates=len(fates))
         else:
             table = _ranking(members, tested, draws)
         table.insert(0, "term", terms)
@@ -211,7 +212,7 @@ def _draws(stored: Mapping[str, Any], rows: pd.Index, sign: int) -> _Draws:
 
 
 def _overlap(
-    members: sparse.csr_matrix, tested: pd.DataFrame, draws: _Draws, *, n_genes: int, max_padj: float
+    members: sparse.csr_matrix, tested: pd.DataFrame, draws: _Draws, *, n_genes: int, max_padj: float, n_fates: int
 ) -> pd.DataFrame:
     """The hypergeometric test. `tested` has the strongest gene first."""
     passes = ((tested["strength"] > 0) & ~(tested["padj"] > max_padj)).to_numpy()
@@ -221,7 +222,9 @@ def _overlap(
     pvalue = hypergeom.sf(overlap - 1, len(tested), size, top.sum())
     if draws is not None:
         # One lucky programme brings all its genes into the list, so the overlap must also hold as a whole.
-        pvalue = np.fmax(pvalue, positive_means(members @ sparse.diags(top.astype(float)), *draws))
+        # It had a chance to be lucky with every fate.
+        as_a_whole = positive_means(members @ sparse.diags(top.astype(float)), *draws)
+        pvalue = np.fmax(pvalue, np.minimum(n_fates * as_a_whole, 1))
     return pd.DataFrame(
         {
             "fold_enrichment": overlap / max(top.sum(), 1) / (size / len(tested)),

@@ -230,7 +230,7 @@ def _branches(fit: Fit, axis: str, n_splines: int, design: Design | None, findin
     branches = []
     for fate in fit.fates:
         if path := paths.path_through(position, paths.path_weight(fit, fate)[selected], n_splines):
-            comparison = samples and Comparison(path, samples)
+            comparison = None if samples is None else Comparison(path, samples)
             branches.append(_Branch(fate=fate, path=path, points=paths.points_on(path), comparison=comparison))
     if lost := [fate for fate in fit.fates if fate not in [branch.fate for branch in branches]]:
         message = f"The path to {listed(lost)} has too few cells, or only one value of the ordering, for a trend. "
