@@ -13,7 +13,7 @@ import sccs_ext as sccs
 FATE = AWKWARD[2]
 # These plots name no fate unless asked to.
 BY_SEGMENT = {name: {"color": "segment"} for name in ("uncertainty", "veloviz", "veloviz_sweep")}
-OPTIONS = BY_SEGMENT | {"fate_map": {"basis": "pca"}}
+OPTIONS = BY_SEGMENT | {"fate_map": {"basis": "pca"}, "trend_clusters": {"fate": FATE}}
 
 
 def points(ax, index=-1):
@@ -28,7 +28,9 @@ def widths(ax):
 def saved(tmp_path_factory):
     from helpers import whole_study
 
-    adata = reloaded(whole_study(), tmp_path_factory.mktemp("study"), "zarr")
+    adata = whole_study()
+    sccs.tl.gene_trends(adata)
+    adata = reloaded(adata, tmp_path_factory.mktemp("study"), "zarr")
     return adata, shuffled(adata[adata.obs["clusters"] != "B"])
 
 
