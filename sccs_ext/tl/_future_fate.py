@@ -109,7 +109,7 @@ def future_fate(
         The orderings that push the walk forward, instead of those that the check finds good: `obs` columns,
         ``"diffusion pseudotime"`` or ``"proximity"`` (to any fate). An empty list pushes by none.
     velocity_weight
-        A step whose cosine with the velocity is :math:`c` weighs :math:`e^{wc}` times more. By default 0, 2 or 4.
+        A step whose cosine with the velocity is :math:`c` weighs :math:`e^{wc}` times more. By default from 0 to 8.
     denoise
         Whether to walk on neighbours that are chosen again, by the principal components that are not noise.
     effective_horizon

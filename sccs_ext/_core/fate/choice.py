@@ -17,6 +17,7 @@ from sccs_ext._core.fate.validation import ORIGINAL_HORIZON, Check, HeldOut
 
 USUAL_VELOCITY_WEIGHT = 2.0
 _STRONGER_VELOCITY_WEIGHT = 4.0
+_STRONGEST_VELOCITY_WEIGHT = 8.0
 _MIN_CORRELATION = 0.5
 _STEPS_TO_HORIZON = 10  # then nine in ten walks arrive
 _LONGEST_HORIZON = 2.0**16
@@ -133,7 +134,10 @@ def _weigh_velocity(held_out: HeldOut, without_velocity: Candidate) -> tuple[Che
     without = held_out.check(without_velocity)
     always_worse = _clearly_better(without, than=usual) and _clearly_better(without, than=stronger)
     fails = _fails(usual, without.error) or _fails(stronger, without.error)
-    best = stronger if _clearly_better(stronger, than=usual) else usual
+    best = usual
+    if _clearly_better(stronger, than=usual):
+        strongest = held_out.check(replace(without_velocity, velocity_weight=_STRONGEST_VELOCITY_WEIGHT))
+        best = strongest if _clearly_better(strongest, than=stronger) else stronger
     if _clearly_better(best, than=without):
         return best, "helped"
     if (always_worse and fails) or held_out.family.velocity_opposes(without_velocity):
