@@ -49,6 +49,7 @@ def choose(
         orderings={name: ordering.values for name, ordering in known.items()},
         rule=rule,
         n_outcomes=len(outcomes),
+        lead=DIFFUSION if request.ordering is None else orderings[0].name,
     )
     constraints = Constraints(
         columns=[ordering.name for ordering in orderings],
@@ -80,6 +81,7 @@ def _model(family: Family, choice: Choice) -> Model:
         walk=family.walk(candidate, anchor_codes),
         anchor_codes=anchor_codes,
         choice=choice,
+        gateways=[] if candidate.late_by else family.gateways,
         neighbours=family.neighbours[candidate.graph] if on_neighbours else None,
         guide=family.guide(candidate, anchor_codes) if on_neighbours else None,
     )

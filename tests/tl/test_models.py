@@ -293,3 +293,12 @@ def test_an_ordering_that_is_wrong_only_far_upstream_is_neither_followed_nor_sho
     sccs.tl.future_fate(sim, **SIMULATED)
     assert sccs.get.provenance(sim)["params"]["ordering"] == "diffusion pseudotime"
     assert sim.obsm["sccs_cfa"].to_numpy() == pytest.approx(clean.obsm["sccs_cfa"].to_numpy(), abs=1e-9)
+
+
+def test_a_label_that_covers_another_fates_progenitors_does_not_starve_it(sim):
+    assert "fate_on_the_way" not in codes(sccs.tl.future_fate(sim, **SIMULATED, copy=True))
+    time = sim.obs["latent_time"]
+    sim.obs.loc[(time > 0.35) & (time < 0.65) & sim.obs["clusters"].isin(["Root", "B"]), "clusters"] = "A"
+    with pytest.warns(sccs.FindingWarning, match="The way to 'B' leads through 'A'"):
+        sccs.tl.future_fate(sim, **SIMULATED)
+    assert root_cfa(sim).min() > 0.1

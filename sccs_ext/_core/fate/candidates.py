@@ -12,6 +12,7 @@ from scipy import sparse
 from scipy.stats import rankdata
 
 from sccs_ext._core.fate.anchors import AnchorRule
+from sccs_ext._core.fate.gateways import Gateway, find_gateways, opened
 from sccs_ext._core.fate.guidance import GuidedGraph
 from sccs_ext._core.markov.graph import Graph
 from sccs_ext._core.markov.neighbours import agreement
@@ -20,6 +21,8 @@ from sccs_ext._core.markov.walk import Walk
 
 DIFFUSION = "diffusion pseudotime"
 PROXIMITY = "proximity"
+_GATEWAY_HORIZON = 1024
+_STARVED = 0.2  # of the share of walks that its number of cells would suggest
 _PROXIMITY_HORIZON = 256
 _PROXIMITY_WEIGHT = 0.5  # beside 1 for an ordering: alone, it would draw the root to the nearest fate
 
@@ -61,13 +64,15 @@ class Family:
     """What the candidates are made from.
 
     `neighbours` holds an undirected graph under each name that `Candidate.graph` may take, the best first. `orderings`
-    are the named ones; diffusion pseudotime joins them when it is first needed. `transition` is the unguided walk on
-    the user's transition matrix or velocity graph, and `velocity` the cosines, if the candidates may use them.
+    are the named ones; diffusion pseudotime joins them when it is first needed. `lead` names the one to go by before
+    any is chosen. `transition` is the unguided walk on the user's transition matrix or velocity graph, and `velocity`
+    the cosines, if the candidates may use them.
     """
 
     neighbours: dict[str, sparse.csr_matrix]
     orderings: dict[str, np.ndarray]
     pseudotime: Callable[[], np.ndarray]
+    lead: str
     rule: AnchorRule
     n_outcomes: int
     transition: Walk | None
@@ -82,7 +87,28 @@ class Family:
 
     @cached_property
     def core(self) -> np.ndarray:
-        """The anchors of a candidate that takes each fate's core."""
+        """The anchors of a candidate that takes each fate's core, without cells that bar the way to another fate."""
+        return opened(self._whole_core, self.gateways, self.ordering(self.lead))
+
+    @cached_property
+    def gateways(self) -> list[Gateway]:
+        """The fates that keep nearly all walks from a fate behind them. The user's own anchors are left alone."""
+        segment = self.rule.segment
+        n_fates = int(segment.max())
+        found = find_gateways(self.best_neighbours, self._whole_core, self.ordering(self.lead), n_fates)
+        found = [gateway for gateway in found if gateway.ahead not in self.rule.given]
+        if not found:
+            return []
+        # Neighbouring fates often touch more than they touch the root, so only a starved one counts.
+        walk = self._graph(next(iter(self.neighbours))).walk(self._ranks_of(self.lead), 0.0)
+        solution = solve(walk, self._whole_core, self.n_outcomes, _GATEWAY_HORIZON, tolerance=1e-4)
+        reached = solution.probability[segment == 0, :n_fates].sum(axis=0)
+        sizes = np.bincount(segment[segment > 0] - 1)
+        starved = reached < _STARVED * reached.sum() * sizes / sizes.sum()
+        return [gateway for gateway in found if starved[gateway.behind]]
+
+    @cached_property
+    def _whole_core(self) -> np.ndarray:
         return self.rule.core(agreement(self.best_neighbours, self.rule.segment))
 
     def ordering(self, name: str) -> np.ndarray:
@@ -122,7 +148,7 @@ class Family:
 
     def _graph(self, name: str, *, with_velocity: bool = False) -> GuidedGraph:
         if name not in self._guided:
-            self._guided[name] = GuidedGraph.build(self.neighbours[name], None, self.core >= 0)
+            self._guided[name] = GuidedGraph.build(self.neighbours[name], None, self._whole_core >= 0)
         if with_velocity and self._guided[name].cosines is None:
             self._guided[name] = self._guided[name].with_velocity(self.velocity)
         return self._guided[name]

@@ -74,6 +74,15 @@ def report(setup: Setup, findings: Findings, root_cfa: np.ndarray | None = None)
             findings.add("fate_unchecked", "warning", message)
         elif not used.trusted[code]:
             findings.add("fate_untrusted", "warning", _distrust(setup, choice.checks, used, code))
+    for gateway in setup.model.gateways:
+        ahead = setup.furcation.fates[gateway.ahead]
+        behind = setup.furcation.fates[gateway.behind]
+        findings.add(
+            "fate_on_the_way",
+            "warning",
+            f"The way to {behind!r} leads through {ahead!r}, so walks end only at the later cells of {ahead!r}. If "
+            "that label is a progenitor state, add it to the root.",
+        )
     _overruled_ordering(setup, findings)
     if root_cfa is not None:
         _shares(setup, findings, root_cfa)

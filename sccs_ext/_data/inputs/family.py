@@ -10,7 +10,7 @@ import pandas as pd
 from scipy import sparse
 
 from sccs_ext._core.fate.anchors import AnchorRule
-from sccs_ext._core.fate.candidates import Family
+from sccs_ext._core.fate.candidates import DIFFUSION, Family
 from sccs_ext._core.fate.denoising import denoised_neighbours
 from sccs_ext._core.fate.pseudotime import connected_parts, diffusion_pseudotime
 from sccs_ext._core.markov.graph import CosineGraph, Graph
@@ -60,12 +60,14 @@ def read_family(
     orderings: dict[str, np.ndarray],
     rule: AnchorRule,
     n_outcomes: int,
+    lead: str = DIFFUSION,
 ) -> Family:
     """The family on these neighbours. `graph` and its `walk` are None if the models are to use no velocity."""
     return Family(
         neighbours=neighbours,
         orderings=orderings,
         pseudotime=partial(_pseudotime_for_all, next(iter(neighbours.values())), rule.segment),
+        lead=lead,
         rule=rule,
         n_outcomes=n_outcomes,
         transition=walk,

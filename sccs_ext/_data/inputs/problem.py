@@ -12,6 +12,7 @@ from scipy import sparse
 from sccs_ext._core.fate.anchors import AnchorRule
 from sccs_ext._core.fate.candidates import Candidate
 from sccs_ext._core.fate.choice import Choice
+from sccs_ext._core.fate.gateways import Gateway
 from sccs_ext._core.fate.scores import ORDERING_SCALES
 from sccs_ext._core.markov.walk import Walk
 from sccs_ext._data.inputs.cell_sets import Anchors
@@ -81,6 +82,7 @@ class Model:
     walk: Walk
     anchor_codes: np.ndarray
     choice: Choice | None = None
+    gateways: Sequence[Gateway] = ()
     neighbours: sparse.csr_matrix | None = None
     guide: np.ndarray | None = None
 
