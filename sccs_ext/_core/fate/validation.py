@@ -19,7 +19,7 @@ MIN_PLACED = 2 / 3
 _HIDDEN_SHARE = 1 / 3
 _MIN_STEPS = 6
 _MAX_STEPS = 60
-_TOLERANCES = (1e-3, 1e-6, 1e-10)
+_TOLERANCES = (5e-3, 1e-4, 1e-6, 1e-10)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -94,10 +94,11 @@ def unnamed_labels(setup: Setup, findings: Findings) -> None:
     segment = setup.furcation.segment
     labels = setup.furcation.labels
     ordering = setup.ordering.values
-    unnamed = (segment < 0) & (setup.given < 0) & ~np.isnan(ordering)
-    later = pd.Series(ordering[unnamed] > np.quantile(ordering[segment == 0], 0.9))
-    counts = later.groupby(labels[unnamed], observed=True).agg(["mean", "size"])
-    if len(names := counts.index[(counts["mean"] > 0.5) & (counts["size"] >= SMALL_GROUP)]):
+    unnamed = (segment < 0) & (setup.given < 0) & (labels.codes >= 0)
+    later = ordering[unnamed] > np.quantile(ordering[segment == 0], 0.9)
+    sizes = np.bincount(labels.codes[unnamed], minlength=len(labels.categories))
+    n_later = np.bincount(labels.codes[unnamed], later, minlength=len(sizes))
+    if len(names := labels.categories[(n_later > sizes / 2) & (sizes >= SMALL_GROUP)]):
         findings.add(
             "labels_unnamed",
             "info",

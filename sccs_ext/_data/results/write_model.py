@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from sccs_ext._core.fate.candidates import DIFFUSION
 from sccs_ext._core.markov.graph import weight_graph
@@ -24,8 +23,7 @@ def plan_model(output: Output, record: dict[str, Any], request: Request, setup: 
         "min_anchor_cells": setup.rule.min_cells,
     }
     in_fates = setup.furcation.segment > 0
-    strata = pd.DataFrame({"fate": setup.furcation.segment, "stratum": setup.rule.stratum})[in_fates]
-    if len(strata.drop_duplicates()) > len(setup.furcation.fates):
+    if len(np.unique(setup.rule.stratum[in_fates])) > len(setup.furcation.fates):
         output.column("stratum", np.where(in_fates, setup.rule.stratum, np.nan))
     if model.choice is None:
         return
