@@ -13,7 +13,6 @@ from scipy.stats import hypergeom
 from sccs_ext._core.genes.set_tests import positive_means, rank_sum_of_sets, sets_against_draws
 from sccs_ext._core.statistics.multiple_testing import ALPHA, benjamini_hochberg
 from sccs_ext._data.findings import Findings, listed
-from sccs_ext._data.inputs.expression import refuse_lazy
 from sccs_ext._data.inputs.gene_sets import GeneSets, read_gene_sets
 from sccs_ext._data.results.fit import Fit
 from sccs_ext._exceptions import Refusal
@@ -105,7 +104,6 @@ def enrichment(
     >>> sccs.get.enrichment(adata, "A")["set_size"].tolist()
     [10, 10]
     """
-    refuse_lazy(adata)
     fit = Fit.current(adata, key, result=result)
     output = fit.output("enrichment", key_added)
     findings = Findings()

@@ -18,7 +18,7 @@ from sccs_ext._data.findings import Findings, listed
 from sccs_ext._data.inputs import gene_design
 from sccs_ext._data.inputs.cell_sets import Cells
 from sccs_ext._data.inputs.columns import as_list
-from sccs_ext._data.inputs.expression import Expression, read_expression, refuse_lazy
+from sccs_ext._data.inputs.expression import Expression, read_expression
 from sccs_ext._data.refit import is_guided, stored_neighbours
 from sccs_ext._data.results.fit import Fit
 from sccs_ext._data.results.matrices import as_table
@@ -132,7 +132,6 @@ def fate_genes(
     >>> sccs.get.genes(adata, n=1)["gene"].tolist()
     ['marker_A', 'marker_B', 'marker_C']
     """
-    refuse_lazy(adata)
     fit = Fit.current(adata, key)
     output = fit.output("fate_genes", key_added)
     findings = Findings()

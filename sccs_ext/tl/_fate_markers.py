@@ -8,7 +8,7 @@ import pandas as pd
 from sccs_ext._core.genes.markers import rank_sum_test
 from sccs_ext._core.statistics.multiple_testing import benjamini_hochberg
 from sccs_ext._data.findings import Findings, listed
-from sccs_ext._data.inputs.expression import Expression, read_expression, refuse_lazy
+from sccs_ext._data.inputs.expression import Expression, read_expression
 from sccs_ext._data.results.fit import Fit
 from sccs_ext._exceptions import Refusal
 from sccs_ext._utils import log
@@ -71,7 +71,6 @@ def fate_markers(
     >>> sccs.get.markers(adata, n=1)["gene"].tolist()
     ['marker_A', 'marker_B', 'marker_C']
     """
-    refuse_lazy(adata)
     fit = Fit.current(adata, key)
     output = fit.output("fate_markers", key_added)
     findings = Findings()

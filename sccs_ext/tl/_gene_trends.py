@@ -16,7 +16,7 @@ from sccs_ext._core.statistics.multiple_testing import ALPHA, benjamini_hochberg
 from sccs_ext._data.findings import Findings, listed
 from sccs_ext._data.inputs.columns import as_list
 from sccs_ext._data.inputs.design import MIN_CELLS, Design, read_design
-from sccs_ext._data.inputs.expression import Expression, read_expression, refuse_lazy
+from sccs_ext._data.inputs.expression import Expression, read_expression
 from sccs_ext._data.results import paths
 from sccs_ext._data.results.fit import Fit
 from sccs_ext._data.results.matrices import as_table
@@ -120,7 +120,6 @@ def gene_trends(
     >>> sccs.get.gene_trends(adata, "B", n=1)["gene"].tolist()
     ['marker_B']
     """
-    refuse_lazy(adata)
     fit = Fit.current(adata, key)
     output = fit.output("gene_trends", key_added)
     findings = Findings()

@@ -51,8 +51,12 @@ def test_opens_whole(version, tmp_path):
     adata = saved(version, tmp_path)
     before = snapshot(adata)
     assert_same_tables(adata, version)
-    assert sccs.get.provenance(adata)["params"]["effective_horizon"] == 64
+    assert sccs.get.provenance(adata)["params"]["model"] == {1: "original", 2: "auto"}[version]
     assert snapshot(adata) == before
+
+
+def test_todays_format_has_a_saved_study():
+    assert list(range(1, FORMAT_VERSION + 1)) == VERSIONS
 
 
 def test_format_1_takes_new_results_beside_its_own(first, tmp_path):

@@ -35,6 +35,16 @@ def text(label: Any) -> str:
     return str(int(label)) if isinstance(label, float | np.floating) and float(label).is_integer() else str(label)
 
 
+def refuse_lazy(adata: AnnData) -> None:
+    """Refuse an AnnData from `read_lazy`, whose tables are not pandas's."""
+    if not isinstance(adata.obs, pd.DataFrame):
+        raise Refusal(
+            "expression_invalid",
+            "This AnnData was opened with `read_lazy`, so its annotations are still on disk. Open it with "
+            "`anndata.read_h5ad(path, backed='r')`, or load it with `.to_memory()`. A Dask array as `X` is fine.",
+        )
+
+
 def column(adata: AnnData, name: Any, role: str) -> pd.Series:
     """The `obs` column that the argument `role` names."""
     if not isinstance(name, str) or name not in adata.obs:

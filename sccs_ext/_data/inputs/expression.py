@@ -184,16 +184,6 @@ def dense(matrix: Any) -> np.ndarray:
     return matrix.toarray() if sparse.issparse(matrix) else np.asarray(matrix)
 
 
-def refuse_lazy(adata: AnnData) -> None:
-    """Refuse an AnnData from `read_lazy`, whose tables are not pandas's."""
-    if not isinstance(adata.obs, pd.DataFrame):
-        raise Refusal(
-            "expression_invalid",
-            "This AnnData was opened with `read_lazy`, so its annotations are still on disk. Open it with "
-            "`anndata.read_h5ad(path, backed='r')`, or load it with `.to_memory()`. A Dask array as `X` is fine.",
-        )
-
-
 def read_expression(
     adata: AnnData, layer: str | None, use_raw: bool | None, gene_symbols: str | None = None
 ) -> Expression:

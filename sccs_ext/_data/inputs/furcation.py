@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from sccs_ext._data.findings import listed, suggestion
-from sccs_ext._data.inputs.columns import as_list, categories, column, locate, numbers, text
+from sccs_ext._data.inputs.columns import as_list, categories, column, locate, numbers, refuse_lazy, text
 from sccs_ext._data.results.store import written_columns
 from sccs_ext._exceptions import Missing, Refusal
 
@@ -71,6 +71,7 @@ def read_root(adata: AnnData, root: Labels, groupby: str | None) -> Furcation:
 
 
 def _find(adata: AnnData, names: list[str], wanted: list[list[Any]], groupby: str | None) -> Furcation:
+    refuse_lazy(adata)
     if groupby is not None:
         return _assign(groupby, categories(column(adata, groupby, "groupby")), names, wanted)
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import pandas as pd
 
+from sccs_ext._data.inputs.columns import refuse_lazy
 from sccs_ext._exceptions import Refusal
 from sccs_ext._utils.interrupts import uninterrupted
 
@@ -18,7 +19,8 @@ Place: TypeAlias = tuple[str, str]
 
 
 def check_writable(adata: AnnData, copy: bool = False) -> None:
-    """Refuse the one kind of AnnData that takes no new annotations."""
+    """Refuse the kinds of AnnData that take no new annotations."""
+    refuse_lazy(adata)
     if adata.is_view and adata.isbacked and not copy:
         raise Refusal("argument_invalid", "A view of a backed file cannot be written to. Call `.to_memory()` first.")
 

@@ -20,6 +20,7 @@ import numpy as np
 import pandas as pd
 
 from sccs_ext._data.findings import listed
+from sccs_ext._data.inputs.columns import refuse_lazy
 from sccs_ext._data.results import migration, slots
 from sccs_ext._data.results.dependencies import Input, input_table, matrix_fingerprint, row_fingerprints
 from sccs_ext._data.results.migration import FORMAT_VERSION
@@ -75,6 +76,7 @@ def records(adata: AnnData) -> Iterator[tuple[str, Mapping[str, Any]]]:
 
 def read_record(adata: AnnData, key: str, modes: tuple[str, ...]) -> Mapping[str, Any]:
     """The record under `key`, which one of the tools `modes` must have written."""
+    refuse_lazy(adata)
     found = {name: record for name, record in adata.uns.items() if _is_record(record) and record.get("mode") in modes}
     if key not in found:
         others = f", or pass `key=` {listed(found)}" if found else ""
