@@ -140,8 +140,8 @@ def test_the_log_ratio_of_two_fates():
     table = compare(adata, metrics="cfa", log_ratio=[("A", "B"), ("B", "A")])
     ratio = sccs.get.comparison(adata, "log_ratio")
     assert list(ratio["fate"]) == ["A / B", "B / A"] and len(table) == 5
-    means = sccs.get.replicates(adata, "cfa").groupby(["fate", "condition"])["value"].mean()
-    expected = np.diff(np.log(means["A"] / means["B"]))[0]
+    logs = sccs.get.replicates(adata, "cfa").groupby(["fate", "condition"])["value"].agg(lambda x: np.log(x).mean())
+    expected = np.diff(logs["A"] - logs["B"])[0]
     assert list(ratio["effect"]) == pytest.approx([expected, -expected], rel=0.1)
     refuses(adata, "two different fates", sccs.tl.compare_conditions, **COLUMNS, log_ratio="A")
 

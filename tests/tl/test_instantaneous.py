@@ -18,7 +18,7 @@ def test_pancreas_matches_the_reference_and_leaves_the_fit(pancreas_fit):
     assert cells.loc[~moving, ["affinity_Beta", "specificity"]].isna().all(axis=None)
     assert (cells.loc[~moving, "strength"] == 0).all()
     assert (
-        sccs.pl.star(pancreas_fit, "strength", key="sccs_instant", show=False)
+        sccs.pl.star(pancreas_fit, "affinity_Beta", key="sccs_instant", show=False)
         .texts[1]
         .get_text()
         .startswith("Beta\nAffinity")
