@@ -52,7 +52,7 @@ def tools(adata):
 
 
 def views(adata):
-    needs = {"cascade": {"fate": "A"}}
+    needs = {"cascade": {"fate": "A"}, "trend_clusters": {"fate": "A"}}
     names = [f"{part}.{name}" for part in ("get", "pl") for name in getattr(sccs, part).__all__]
     names = [name for name in names if "veloviz" not in name or adata.n_obs <= VELOVIZ_CELLS]
     return {name: needs.get(name.split(".")[1], {}) for name in names}

@@ -59,7 +59,7 @@ def test_sound_kernels(sim, refused, make):
     for transition in (matrix, kernel):
         report = sccs.pp.preflight(sim, **SIMULATED, transition=transition)
         assert report.ok and not report.table["code"].str.startswith("graph_").any()
-    sccs.tl.future_fate(sim, **SIMULATED, transition=kernel)
+    sccs.tl.future_fate(sim, **SIMULATED, transition=kernel, effective_horizon=64)
     expected = dense_solve(matrix, sim.obs["sccs_anchor"].cat.codes.to_numpy(), 64)
     assert sim.obsm["sccs_probability"].to_numpy() == pytest.approx(expected, abs=1e-8)
     for transition in (matrix, kernel):
