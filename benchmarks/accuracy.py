@@ -2,8 +2,8 @@
 
 Usage: python benchmarks/accuracy.py [--no-peers] [tuning held-out damaged pancreas arabidopsis larry others]
 
-The default model was developed on the simulations in `known_fates.TUNING`, the pancreas, Arabidopsis and LARRY's
-neutrophil test. The simulations in `HELD_OUT`, LARRY's dominant fates, Paul 2015, SERGIO and the stroma played no part.
+The default model was developed on the simulations in `known_fates.TUNING`, the pancreas, Arabidopsis, Paul 2015 and
+LARRY's neutrophil test. The simulations in `HELD_OUT`, LARRY's dominant fates, SERGIO and the stroma played no part.
 """
 
 import sys
