@@ -105,31 +105,10 @@ class Walk:
         assert self.scaling is None
         away = self._product(self.arrange(weight[:, None]), np.ones(self.n_states))[:, 0]
         weight = weight[self.order]
-        stay = self._stay_beside(slice(None), away) if keep_stay else self.stay * weight
+        stay = self.stay * away / np.where(self.leave > 0, self.leave, 1) if keep_stay else self.stay * weight
         stay = np.where(away > 0, stay, 1)
         total = away + stay
         return replace(self, stay=stay / total, leave=away / total, scaling=(1 / total, weight))
-
-    def restricted(self, cells: np.ndarray) -> Walk:
-        """The walk among the cells of a mask, each of which stays put as often as before."""
-        assert self.scaling is None
-        kept = cells[self.order]
-        rows = np.flatnonzero(kept)
-        number = np.where(kept, np.cumsum(kept) - 1, -1).astype(np.int32)
-        size = int(np.diff(self.indptr)[rows].sum()) + 1  # pages that are never written cost nothing
-        indptr = np.zeros(len(rows) + 1, np.int64)
-        indices = np.empty(size, np.int32)
-        weights = np.empty(size)
-        sums = np.empty(len(rows))
-        _restrict(rows, number, self.indptr, self.indices, self.weights, indptr, indices, weights, sums)
-        order = (np.cumsum(cells) - 1)[self.order[rows]].astype(np.int32)
-        walk = Walk.unfilled(order, indptr, indices[: indptr[-1]], weights[: indptr[-1]], self._stay_beside(rows, sums))
-        run_blocks(walk.normalise, row_blocks(indptr))
-        return walk
-
-    def _stay_beside(self, rows: slice | np.ndarray, sums: np.ndarray) -> np.ndarray:
-        """The raw diagonal that keeps its present share of these rows, once their other weights add up to `sums`."""
-        return self.stay[rows] * sums / np.where(self.leave[rows] > 0, self.leave[rows], 1)
 
     def normalise(self, start: int, stop: int) -> None:
         """Turn raw weights in these rows into probabilities. An empty row becomes a self-loop."""
@@ -188,29 +167,3 @@ def _normalise(
             weights[e] /= whole
         stay[i] = stay[i] / whole
         leave[i] = away / whole
-
-
-@kernel
-def _restrict(
-    rows: np.ndarray,
-    number: np.ndarray,
-    indptr: np.ndarray,
-    indices: np.ndarray,
-    weights: np.ndarray,
-    out_indptr: np.ndarray,
-    out_indices: np.ndarray,
-    out: np.ndarray,
-    sums: np.ndarray,
-) -> None:
-    size = uint64(0)
-    for row, i in enumerate(rows):
-        for e in range(uint64(indptr[i]), uint64(indptr[i + 1])):
-            # Writing first and then deciding whether to move on avoids a branch that cannot be predicted.
-            out_indices[size] = number[uint64(indices[e])]
-            out[size] = weights[e]
-            size += uint64(out_indices[size] >= 0)
-        total = 0.0
-        for e in range(uint64(out_indptr[row]), size):
-            total += out[e]
-        out_indptr[row + 1] = size
-        sums[row] = total
