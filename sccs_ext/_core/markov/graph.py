@@ -11,6 +11,7 @@ from numba import uint64
 from scipy import sparse
 
 from sccs_ext._core.markov import dynamo
+from sccs_ext._core.markov.neighbours import edge_sources
 from sccs_ext._core.markov.sparse_rows import check_structure, square_rows
 from sccs_ext._utils.threads import kernel, row_blocks, run_blocks
 
@@ -180,7 +181,7 @@ def cosine_graph(positive: Any, negative: Any | None, name: str) -> CosineGraph:
 def signed_cosine_graph(matrix: Any, name: str) -> CosineGraph:
     """Read one matrix of cosines of either sign, as scVelo's pair. The diagonal is no step, and is ignored."""
     rows = _read(matrix, name, _SIGNED).matrix
-    moves = rows.indices != np.repeat(np.arange(rows.shape[0], dtype=rows.indices.dtype), np.diff(rows.indptr))
+    moves = rows.indices != edge_sources(rows)
     if dynamo.is_scaled(rows):
         return cosine_graph(dynamo.positive_cosines(_entries(rows, moves)), None, name)
     positive = _entries(rows, moves & (rows.data > 0))

@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from sccs_ext._core.markov.graph import Graph
+from sccs_ext._core.markov.neighbours import edge_sources
 from sccs_ext._utils.threads import kernel
 
 _CROWDED = 0.25  # of all pairs of cells
@@ -80,7 +81,7 @@ def _best_overlap(steps: sparse.csr_matrix) -> float:
 
 def returned(graph: Graph, rows: np.ndarray, steps: sparse.csr_matrix) -> np.ndarray:
     """For each of these cells, the share of its `steps` whose reverse is an edge too."""
-    origin = np.repeat(np.arange(len(rows)), np.diff(steps.indptr))
+    origin = edge_sources(steps)
     if not len(origin):
         return np.zeros(len(rows))
     back = sum(np.asarray(matrix[steps.indices, rows[origin]]).ravel() != 0 for matrix in graph.matrices)
