@@ -68,9 +68,10 @@ def mixing(edges: list[sparse.csr_matrix], group: np.ndarray, cells: np.ndarray)
     """For each group, its cells' share of neighbours from other groups, over what perfect mixing would give."""
     cells = cells & (group >= 0)
     counts = np.zeros((len(group), 2))
+    rows = np.flatnonzero(cells)
+    counted_group = np.where(cells, group, -1)
     for matrix in edges:
-        rows = np.flatnonzero(cells)
-        arguments = (rows, matrix.indptr, matrix.indices, np.where(cells, group, -1), counts)
+        arguments = (rows, matrix.indptr, matrix.indices, counted_group, counts)
         run_blocks(_count_strangers, equal_blocks(len(rows), _BLOCK_CELLS), *arguments)
     neighbours, strangers = (np.bincount(group[cells], column[cells]) for column in counts.T)
     expected = neighbours * (1 - np.bincount(group[cells]) / cells.sum())
