@@ -8,12 +8,13 @@ from anndata import AnnData
 from sccs_ext._exceptions import Missing, Refusal
 from sccs_ext._utils.findings import suggestion
 
-_USUAL = ("umap", "draw_graph_fa", "draw_graph_fr", "tsne", "phate", "spring", "veloviz", "pca")
+_USUAL = ("umap", "draw_graph_fa", "draw_graph_fr", "tsne", "phate", "spring", "veloviz")
 
 
 def usual_basis(adata: AnnData) -> str | None:
-    """The embedding that the user most likely looks at, if there is any."""
-    return next((basis for basis in _USUAL if _find(adata, basis)), None)
+    """Name the embedding that the user most likely looks at: a usual map, any other flat one, or else the PCA."""
+    flat = [key[2:] for key, xy in adata.obsm.items() if re.fullmatch("X_.+(?<!_star)", key) and xy.shape[1:] == (2,)]
+    return next((basis for basis in (*_USUAL, *flat, "pca") if _find(adata, basis)), None)
 
 
 def _find(adata: AnnData, basis: str) -> str | None:

@@ -14,9 +14,11 @@ from sccs_ext._inputs.columns import as_list, categories, column, numbers, resto
 from sccs_ext._inputs.expression import gene_names, read_expression
 from sccs_ext._store.colors import STATUS_COLORS, label_colors
 from sccs_ext._store.fit import Fit
-from sccs_ext._store.metrics import METRICS, Metric
+from sccs_ext._store.metrics import FUTURE, METRICS, Metric
 from sccs_ext._utils.findings import listed, suggestion
 
+LEADING_FATE = "lean"
+_MIN_LEAN = 0.25  # cells upstream of any decision reach half of this by chance
 _WITHOUT_LABEL = {"dominant_fate": "not committed", "anchor": "no anchor", "segment": "not selected"}
 
 
@@ -94,6 +96,22 @@ def metric_feature(fit: Fit, metric: Metric, fate: str | None) -> Feature:
         fate=fate,
         missing="no velocity" if metric.key == "sof" and not fit.has_flux else "undefined",
     )
+
+
+def leading_fate(fit: Fit) -> tuple[Feature, np.ndarray]:
+    """Give the fate that each cell leans most to, if clearly to any, and how strongly."""
+    strength = np.nan_to_num(fit.values("priming" if fit.mode == FUTURE else "specificity"))
+    if fit.mode == FUTURE:
+        strength[fit.values("dfr") < fit.thresholds.reach] = 0
+    leading = np.nan_to_num(fit.matrix(fit.share)).argmax(axis=1)
+    feature = Feature(
+        name=LEADING_FATE,
+        title="Leading fate",
+        values=pd.Categorical.from_codes(np.where(strength >= _MIN_LEAN, leading, -1), fit.fates),
+        colors={fate: fit.colors[fate] for fate in fit.fates},
+        missing="no clear lean" + ", or not scored" * fit.transferred,
+    )
+    return feature, strength
 
 
 def with_palette(fit: Fit, features: list[Feature], palette: Palette) -> list[Feature]:

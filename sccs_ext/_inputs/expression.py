@@ -52,20 +52,25 @@ class Expression:
 
     def gene(self, name: str) -> np.ndarray:
         """One gene's value in every cell."""
-        places = self.places(name)
-        if len(places) > 1:
-            raise Refusal("feature_unknown", f"Several genes are called {name!r}. Run `adata.var_names_make_unique()`.")
-        (block,) = self._blocks(np.ones(self.matrix.shape[0], bool), places)
+        (block,) = self._blocks(np.ones(self.matrix.shape[0], bool), np.array([self.place(name)]))
         return block.toarray().ravel().astype(float)
 
-    def places(self, name: str) -> np.ndarray:
-        """The columns of the genes of that name."""
+    def place(self, name: str) -> int:
+        """The column of the one gene of that name."""
         places = np.flatnonzero(self.genes == name)
         if not len(places):
             raise Missing(
                 "feature_unknown", f"There is no gene {name!r} in {self.source}. {suggestion(name, self.genes)}"
             )
-        return places
+        if len(places) > 1:
+            raise Refusal("feature_unknown", f"Several genes are called {name!r}. Run `adata.var_names_make_unique()`.")
+        return int(places[0])
+
+    @property
+    def holds_counts(self) -> bool:
+        """Whether the values are whole numbers, and none is negative."""
+        values = self._sample.data
+        return not ((values % 1 != 0) | (values < 0)).any()
 
     @property
     def is_unlogged(self) -> bool:
@@ -89,8 +94,7 @@ class Expression:
 
     def normalised_if_counts(self, findings: Findings) -> Self:
         """Raw counts mostly measure library size, so they are normalised as they are read."""
-        values = self._sample.data
-        if values.max(initial=0) <= _LARGEST_LOG or (values % 1 != 0).any() or values.min() < 0:
+        if not self.holds_counts or self._sample.data.max(initial=0) <= _LARGEST_LOG:
             return self
         findings.add(
             "expression_counts",

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+import numpy as np
 import pandas as pd
 from anndata import AnnData
 
@@ -9,6 +10,7 @@ GREY = "#cfcfcf"
 COMPETING_COLORS = ("#404040", "#6f675c", "#9c9485") * 33
 STATUS_COLORS = {"committed": "#1b7f79", "ambiguous": "#f2b134", "low_reach": "#8e6bbf", "unresolved": GREY}
 STATUS_COLORS["unlike_reference"] = "#404040"  # only `tl.transfer` gives it
+_LEAST_CHROMA = 0.12  # the spread of red, green and blue, under which a colour passes for grey
 
 
 def default_colors(count: int) -> list[str]:
@@ -41,3 +43,17 @@ def segment_colors(
     sizes = labels.value_counts()
     present = {name: [label for label in own if label in colors] for name, own in members.items()}
     return {name: colors[max(own, key=sizes.get)] for name, own in present.items() if own}
+
+
+def without_grey_fates(colors: Mapping[str, str], fates: list[str]) -> dict[str, str]:
+    """Grey stands for undecided cells, so a grey fate takes the one of scanpy's colours that is least like the rest."""
+    from matplotlib.colors import to_rgba_array
+
+    colors = dict(colors)
+    for fate in fates:
+        if np.ptp(to_rgba_array(colors[fate])[0, :3]) < _LEAST_CHROMA:
+            palette = default_colors(20)
+            taken = to_rgba_array([*colors.values(), GREY])
+            distance = np.linalg.norm(to_rgba_array(palette)[:, None] - taken, axis=2).min(axis=1)
+            colors[fate] = palette[distance.argmax()]
+    return colors

@@ -16,7 +16,7 @@ from sccs_ext._inputs.cell_sets import read_cells
 from sccs_ext._inputs.columns import as_list, categories, locate
 from sccs_ext._store import ledger as store
 from sccs_ext._store import staleness
-from sccs_ext._store.colors import segment_colors
+from sccs_ext._store.colors import segment_colors, without_grey_fates
 from sccs_ext._store.ledger import read_table
 from sccs_ext._store.metrics import FUTURE, SHARE, Metric, metrics_of, parse_metric
 from sccs_ext._store.migrations.fit import derived_baseline
@@ -162,7 +162,7 @@ class Fit(StoredFit):
         groupby = self.params.groupby
         if f"{groupby}_colors" in self.adata.uns and groupby in self.adata.obs:
             colors |= segment_colors(self.adata, groupby, categories(self.adata.obs[groupby]), self.members)
-        return colors
+        return without_grey_fates(colors, self.fates)
 
     def metric(self, name: str) -> tuple[Metric, str | None]:
         """The metric, and perhaps the fate, that a name stands for."""

@@ -8,12 +8,16 @@ INSTANT = "instantaneous"
 
 @dataclass(frozen=True, kw_only=True)
 class Metric:
-    """A per-cell quantity. `limits` is None where it is signed, and so centred on zero."""
+    """A per-cell quantity. `limits` is None where it is signed, and so centred on zero.
+
+    `plain` names it for a reader who does not know the abbreviation, with braces in the place of a fate.
+    """
 
     key: str
     short: str
     title: str
     reading: str
+    plain: str = ""
     modes: tuple[str, ...] = (FUTURE,)
     aliases: tuple[str, ...] = ()
     per_fate: bool = False
@@ -26,9 +30,10 @@ class Metric:
 
     def label(self, fate: str | None = None) -> str:
         """Its name in a figure."""
-        if fate is not None:
-            return f"{self.short}: {fate}"
-        return f"{self.title} ({self.short})" if self.short.isupper() else self.title
+        if not self.plain:
+            return self.title if fate is None else f"{self.short}: {fate}"
+        words = self.plain.format(fate or "the fate")
+        return f"{words} ({self.short})" if self.short.isupper() else words
 
 
 METRICS = {
@@ -39,6 +44,7 @@ METRICS = {
             short="CFA",
             title="Conditional Fate Affinity",
             reading="Of the walks that reach a fate, the share that reach this one.",
+            plain="Chance of {}",
             aliases=("future_fate_affinity", "conditional_fate_affinity"),
             per_fate=True,
         ),
@@ -47,6 +53,7 @@ METRICS = {
             short="Probability",
             title="Discounted fate probability",
             reading="The share of all walks that reach this fate.",
+            plain="Probability of {}",
             per_fate=True,
         ),
         Metric(
@@ -54,6 +61,7 @@ METRICS = {
             short="DFR",
             title="Discounted Fate Reach",
             reading="The share of walks that reach any fate within the horizon.",
+            plain="Chance of reaching a fate",
             aliases=("future_fate_reach", "discounted_fate_reach"),
         ),
         Metric(
@@ -61,6 +69,7 @@ METRICS = {
             short="FFS",
             title="Future-Fate Specificity",
             reading="0 if all fates are equally likely, 1 if one is certain.",
+            plain="Certainty of fate",
             aliases=("future_fate_specificity",),
         ),
         Metric(
@@ -68,6 +77,7 @@ METRICS = {
             short="RC",
             title="Resolved Commitment",
             reading="DFR times FFS: high only if the future is both resolved and specific.",
+            plain="Commitment",
             aliases=("reach_supported_specificity", "resolved_commitment"),
         ),
         Metric(
@@ -75,6 +85,7 @@ METRICS = {
             short="UFP",
             title="Unresolved Future Probability",
             reading="The share of walks that reach neither a fate nor a competing outcome.",
+            plain="Chance of reaching no outcome",
             aliases=("unresolved_probability", "unresolved_future_probability"),
         ),
         Metric(
@@ -88,6 +99,7 @@ METRICS = {
             short="SOF",
             title="Signed Ordering Flux",
             reading="The expected move along the ordering in one step: positive is forward.",
+            plain="Forward movement",
             aliases=("signed_progression", "signed_ordering_flux"),
             limits=None,
             cmap="RdBu_r",

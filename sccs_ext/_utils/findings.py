@@ -68,6 +68,12 @@ def listed(names: Iterable[Any], most: int = 12) -> str:
     return ", ".join(quoted[:most]) + (f" and {len(quoted) - most:,} more" if len(quoted) > most else "")
 
 
+def in_words(items: Iterable[Any], conjunction: str = "and") -> str:
+    """A list as prose, such as "a, b and c"."""
+    *first, last = (f"{item:g}" if isinstance(item, float) else str(item) for item in items)
+    return f"{', '.join(first)} {conjunction} {last}" if first else last
+
+
 def suggestion(name: Any, known: Iterable[Any]) -> str:
     """A sentence that offers the nearest known name, or else lists some."""
     names = [str(item) for item in known]

@@ -55,36 +55,35 @@ def _drawing(fit: Fit) -> dict[str, Any]:
     return columns
 
 
-def summary(adata: AnnData, *, groupby: str | None = None, key: str = "sccs") -> pd.DataFrame:
-    """Get the mean of every metric in the root, in each fate's own cells, and in the rest.
+def summary(adata: AnnData, *, groupby: str | None = None, full: bool = False, key: str = "sccs") -> pd.DataFrame:
+    """Get how the root divides among the fates, with one row for each fate.
 
     Parameters
     ----------
     {fitted}
     groupby
-        An `obs` column that splits each segment further. To test a difference between groups, use
+        An `obs` column, for those rows in each ``group``. To test a difference between groups, use
         :func:`~sccs_ext.tl.compare_conditions`: these means share one graph, which dilutes it. On a time course
         with clones, groups are scored without the cells' own sisters, which sharpen only some days.
+    full
+        Give the mean of every metric, and the rows of every ``segment``: the root, each fate's own cells and the rest.
     {key}
 
     Returns
     -------
     pandas.DataFrame
-        One row for each ``segment`` (the root first), ``group`` if any, and ``fate``. Metrics that have no fate repeat
-        across a segment's rows. Means leave out undefined cells: of ``n_cells``, ``n_undefined`` have no CFA (or
-        affinity) and ``n_undefined_flux`` no SOF (or progression). ``dominant`` is the share committed to the fate.
+        With the ``fate``, the root's mean ``cfa`` (or ``affinity``), and the share of its ``n_cells`` that is committed
+        to the fate, ``dominant``. The mean leaves out ``n_undefined`` cells. For the whole root under the default
+        model, ``cfa_from`` and ``cfa_to`` give the range over the credible models and the two extremes below. It is no
+        confidence interval.
 
-        Under the default model, the whole root's rows also say how open its share of each fate is:
+        With `full`, metrics that have no fate repeat across a segment's rows, and ``n_undefined_flux`` cells have no
+        SOF (or progression). It also adds:
 
         ``walks_alone``, ``numbers_alone``
-            Its mean CFA without any factor, and if the numbers of cells downstream alone set it.
-        ``cfa_from``, ``cfa_to``
-            The range over those two and the credible models. It is no confidence interval.
-
-        Four columns describe the population as a whole:
-
+            The root's mean CFA without any factor, and if the numbers of cells downstream alone set it.
         ``committed``
-            The share of its cells that are committed to any fate.
+            The share of a segment's cells that are committed to any fate.
         ``commitment``, ``commitment_share``
             Its mean commitment to the fate, which is the probability (or affinity times strength), and the fate's share
             of that over all fates. Unlike in mean CFA, a cell counts only as far as it gets anywhere.
@@ -118,8 +117,12 @@ def summary(adata: AnnData, *, groupby: str | None = None, key: str = "sccs") ->
     if fit.shares is not None and groupby is None and adata.n_obs == fit.source.n_cells:
         table = table.merge(plain(fit.shares).assign(segment=fit.segments[0]), on=["segment", "fate"], how="left")
         ranges = ["cfa_from", "cfa_to"]
+    table = table.astype(dict.fromkeys(keys, str))
+    if not full:
+        columns = [*keys[1:], "fate", fit.share, *ranges, "dominant", "n_cells", "n_undefined"]
+        return table.loc[table["segment"] == fit.segments[0], columns]
     leading = [*keys, "fate", "n_cells", fit.share, *ranges, "dominant", "committed"]
-    return table[[*leading, *table.columns.drop(leading)]].astype(dict.fromkeys(keys, str))
+    return table[[*leading, *table.columns.drop(leading)]]
 
 
 def _commitment(fit: Fit, by: list[pd.Series]) -> dict[str, pd.DataFrame]:

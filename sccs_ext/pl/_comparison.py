@@ -132,13 +132,13 @@ def by_measure(
 
 
 def measure_label(metric: str, fate: Any) -> str:
-    """A metric's short name, with its fate if it has one."""
-    return COMPARED[metric].label(fate) if isinstance(fate, str) and fate else COMPARED[metric].short
+    """A metric's name, with its fate if it has one."""
+    return COMPARED[metric].label(fate if isinstance(fate, str) and fate else None)
 
 
 def axis_label(metric: str) -> str:
-    """A metric's short name, with its unit if it has one."""
-    return COMPARED[metric].short + _UNITS.get(metric, "")
+    """A metric's name, with its unit if it has one."""
+    return COMPARED[metric].label() + _UNITS.get(metric, "")
 
 
 def ordering_label(fit: Fit) -> str:
@@ -163,7 +163,7 @@ def value_limits(metric: str, shown: pd.DataFrame, table: pd.DataFrame) -> tuple
 def effect_label(metric: str) -> str:
     """The same for a difference."""
     label = axis_label(metric)
-    return f"Effect on {label if COMPARED[metric].short.isupper() else label.lower()}"
+    return f"Effect on {label[0].lower()}{label[1:]}"
 
 
 def effect_limits(rows: pd.DataFrame, *, per_unit: bool = False) -> tuple[float, float]:

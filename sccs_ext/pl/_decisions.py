@@ -1,6 +1,7 @@
 """The tree of decisions, with the cells on it."""
 
-from typing import Any
+from functools import partial
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ from matplotlib.ticker import MaxNLocator
 
 from sccs_ext._analysis.decisions.find import MIN_SUPPORT
 from sccs_ext._analysis.decisions.splits import cells_on_the_way, stored_splits
+from sccs_ext._analysis.genes.paths import AXES
 from sccs_ext._core.decisions.layout import Ribbons, draw_fates
 from sccs_ext._core.decisions.splits import fates_of
 from sccs_ext._display.features import only_feature, read_features, with_palette
@@ -17,6 +19,7 @@ from sccs_ext._display.palette import Palette
 from sccs_ext._display.text import SMALLEST, shortened, text_width
 from sccs_ext._display.verdict import doubted_fates
 from sccs_ext._store.fit import Fit
+from sccs_ext._utils.arguments import check_choice
 
 from ._figure import INK, MUTED, WARNING, Where, caption, legend, panels, plot, share_text
 from ._points import MAX_CELLS, Limit, paint, point_size, sample, scatter
@@ -28,6 +31,7 @@ _FONT_SIZE = 9
 _NAMES_SHARE = 0.48
 _NAMES_GAP = 0.05
 _STRAY_SHARE = 0.002
+_ON_THE_AXIS = ("start", "end", "middle", "middle_low", "middle_high")
 
 
 @plot
@@ -35,6 +39,7 @@ def decisions(
     adata: AnnData,
     color: str = "dominant_fate",
     *,
+    x: Literal["rank", "ordering"] = "rank",
     palette: Palette = None,
     size: float | None = None,
     cmap: Any = None,
@@ -61,6 +66,8 @@ def decisions(
         Data after :func:`~sccs_ext.tl.decisions`.
     color
         A metric, another column of :func:`~sccs_ext.get.cells`, an `obs` column or a gene.
+    x
+        Place the cells by their rank in the ordering, from 0 to 1; or by its own values, as in the table.
     palette, size, cmap, vmin, vmax, title, max_cells, layer, use_raw
         As in :func:`star`.
 
@@ -74,26 +81,30 @@ def decisions(
     >>> sccs.pl.decisions(adata)
     """
     fit = Fit(adata, key, result=result)
-    table = fit.table("decisions")
+    check_choice("x", x, AXES)
     tree = stored_splits(fit, fit.result("decisions"))
     selected = _cells_to_draw(fit)
     feature = only_feature(with_palette(fit, read_features(fit, color, layer, use_raw), palette), color)
     colors = paint(feature, selected, cmap, vmin, vmax)
-    limits = _limits(fit.values("ordering")[selected], table)
+    position = fit.values("ordering")
+    table = fit.table("decisions")
+    if x == "rank":
+        position, table = _ranked(position, table, selected)
+    limits = _limits(position[selected], table)
     share = np.asarray(fit.result("decisions")["root_cfa"])
     ribbons = Ribbons.of(tree, share, table[["start", "end"]].to_numpy(), limits)
-    xy = _place_cells(fit, ribbons, limits)
+    xy = _place_cells(fit, ribbons, np.clip(position, *limits))
     placed = selected & ~np.isnan(xy[:, 1])
     cells = sample(placed, max_cells, fit.segment)
 
     axes = panels(1, ax, (5.6, max(3.2, 1.4 + 0.3 * len(ribbons.order))))
     panel = axes[0]
-    panel.set(ylim=(0, 1), yticks=[], xlabel="Ordering", title=title or "")
+    panel.set(ylim=(0, 1), yticks=[], xlabel="Rank in the ordering" if x == "rank" else "Ordering", title=title or "")
     panel.spines[["left", "top", "right"]].set_visible(False)
     if feature.name != "dominant_fate":
         colors.colorbar(panel, label=feature.title)
         legend(panel, colors.entries(cells), title=feature.title if colors.scale is None else None)
-    notes = ["Width and numbers: the root's mean CFA. Diamonds: where a decision is half made."]
+    notes = ["Width and numbers: the root's mean chance of each fate (CFA). Diamonds: where a decision is half made."]
     if (table["support"] < MIN_SUPPORT).any():
         notes.insert(0, "Red diamonds: splits without support.")
     if doubted_fates(fit):
@@ -118,6 +129,13 @@ def _cells_to_draw(fit: Fit) -> np.ndarray:
     return fit.population("selected")[0] | (cells_on_the_way(fit) & (reach > 0.5))
 
 
+def _ranked(ordering: np.ndarray, table: pd.DataFrame, cells: np.ndarray) -> tuple[np.ndarray, pd.DataFrame]:
+    """Turn the ordering, and the windows on it, into the share of these cells that lie before."""
+    values, counts = np.unique(ordering[cells], return_counts=True)
+    rank: Any = partial(np.interp, xp=values, fp=(np.cumsum(counts) - counts / 2) / counts.sum())
+    return rank(ordering), table.assign(**{name: rank(table[name]) for name in _ON_THE_AXIS})
+
+
 def _limits(ordering: np.ndarray, table: pd.DataFrame) -> tuple[float, float]:
     """The stretch of the ordering that is drawn: all windows, and all cells but a few strays."""
     shown = np.append(np.quantile(ordering, [_STRAY_SHARE, 1 - _STRAY_SHARE]), table[["start", "end"]])
@@ -126,10 +144,9 @@ def _limits(ordering: np.ndarray, table: pd.DataFrame) -> tuple[float, float]:
     return low, high + (0.02 * (high - low) or 1)
 
 
-def _place_cells(fit: Fit, ribbons: Ribbons, limits: tuple[float, float]) -> np.ndarray:
+def _place_cells(fit: Fit, ribbons: Ribbons, x: np.ndarray) -> np.ndarray:
     """Each cell's coordinates. The height is NaN for a cell that leads to no fate of the tree."""
     rng = np.random.default_rng(0)
-    x = np.clip(fit.values("ordering"), *limits)
     in_tree = np.isin(np.arange(len(fit.fates)), ribbons.order)
     cfa = np.nan_to_num(fit.matrix("cfa")) * in_tree
     known = np.where(fit.segment > 0, fit.segment - 1, fit.codes("dominant_fate", fit.fates))

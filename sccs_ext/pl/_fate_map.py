@@ -13,18 +13,16 @@ from matplotlib.axes import Axes
 from sccs_ext import get
 from sccs_ext._analysis.lineage.traces import Trace
 from sccs_ext._display.embedding import read_embedding
-from sccs_ext._display.features import Feature, read_feature, read_features, with_palette
+from sccs_ext._display.features import LEADING_FATE, Feature, leading_fate, read_feature, read_features, with_palette
 from sccs_ext._display.palette import Palette
 from sccs_ext._inputs.columns import as_list, groups
 from sccs_ext._store.fit import Fit
-from sccs_ext._store.metrics import FUTURE, SPECIFICITY
+from sccs_ext._store.metrics import FUTURE
 
 from ._figure import INK, MUTED, Where, caption, legend, panels, plot
 from ._points import MAX_CELLS, Limit, Paint, key_mark, paint, point_size, sample, scatter
 from ._trust import anchor_marks, doubt_key, marked
 
-_LEAN = "lean"
-_MIN_LEAN = 0.25  # cells upstream of any decision reach half of this by chance
 _PALE = 0.4
 _BEHIND = "#ececec"
 _BELOW: Any = {"loc": "upper center", "bbox_to_anchor": (0.5, -0.05), "borderaxespad": 0, "labelspacing": 0.3}
@@ -52,11 +50,10 @@ def fate_map(
     key: str = "sccs",
     ax: Where = None,
 ) -> list[Axes]:
-    """Draw the fates, their strength and the anchors on your UMAP or any other embedding.
+    """Draw the fates and their strength on your UMAP or any other embedding.
 
-    In the first panel a cell has the colour of the fate that it leans most to, the deeper the higher its priming (in
-    the instantaneous mode, its specificity). Below 0.25, or if few of its walks arrive, it is hollow. The last panel
-    shows where walks end: look there for anchors at the wrong end of a fate. The numbers are in
+    A cell has the colour of the fate that it leans most to, the deeper the higher its priming (in the instantaneous
+    mode, its specificity). Below 0.25, or if few of its walks arrive, it is hollow. The numbers are in
     :func:`~sccs_ext.get.cells`.
 
     Parameters
@@ -64,14 +61,15 @@ def fate_map(
     adata
         Data with a fit, of either mode.
     color
-        In place of the first panel, one for each of these metrics, `obs` columns or genes. ``"cfa"`` gives one for
+        In place of that panel, one for each of these metrics, `obs` columns or genes. ``"cfa"`` gives one for
         each fate. A result of :func:`~sccs_ext.tl.trace`, such as ``"ancestors"``, gets one for each day.
     basis
         The embedding in `obsm`, with or without its ``X_``.
     split_by
         An `obs` column. Each of its groups gets a panel, with the other cells in grey behind it.
     anchors
-        Add the panel of the root, the fates' cells and the anchors. By default, unless the cells are split or traced.
+        Add a panel of the root, the fates' cells and the anchors. By default it is added if walks end elsewhere than
+        in whole fates, and the cells are not split or traced. With `ax`, it is added if that holds a place for it.
     velocity
         Draw the arrows of :func:`~sccs_ext.get.velocity_field` on the last panel.
     palette, size, cmap, vmin, vmax, ncols, max_cells, layer, use_raw, obsm
@@ -90,7 +88,7 @@ def fate_map(
     fit = Fit(adata, key)
     xy = read_embedding(adata, basis)
     placed = ~np.isnan(xy[:, 0])
-    lean, depth = _lean(fit)
+    lean, depth = leading_fate(fit)
     traces = [trace for name in as_list(color) if (trace := Trace.find(fit, name))]
     if 0 < len(traces) < len(as_list(color)):
         raise ValueError("Traces get a panel for each day. Draw them apart from other colours.")
@@ -103,9 +101,10 @@ def fate_map(
     field = get.velocity_field(adata, basis=basis, key=key) if velocity else None
 
     parts = _parts(fit, split_by, traces)
-    anchors = not (traces or split_by) if anchors is None else anchors
+    if anchors is None:
+        anchors = _shows_anchors(fit, ax, n_panels=len(paints) * len(parts), is_split=bool(traces or split_by))
     ncols = len(parts) if len(parts) > 1 and len(paints) > 1 else ncols
-    axes = panels(len(paints) * len(parts) + bool(anchors), ax, (3.5, 3.3 + 0.07 * len(fit.fates)), ncols)
+    axes = panels(len(paints) * len(parts) + bool(anchors), ax, (3.8, 3.5 + 0.07 * len(fit.fates)), ncols)
     cells = sample(placed, max_cells, fit.segment)
     size = size or point_size(len(cells))
     for panel, (colors, group) in zip(axes, product(paints, parts), strict=False):
@@ -119,7 +118,7 @@ def fate_map(
         _draw_anchors(axes[-1], fit, xy, cells, size=size, basis=basis)
     if field is not None:
         _draw_field(axes[-1], field, xy[placed])
-    notes = [f"Deeper colour: higher {_strength(fit)}."] * (color is None)
+    notes = ["Deeper colour: a stronger lean."] * (color is None)
     notes += ["Arrows: the mean direction of the next step."] * bool(velocity)
     notes += [f"{len(cells):,} of {adata.n_obs:,} cells are drawn."] * (len(cells) < adata.n_obs)
     if notes:
@@ -142,24 +141,13 @@ def _parts(fit: Fit, split_by: str | None, traces: list[Trace]) -> dict[str, np.
     return by_day or {"": np.ones(fit.adata.n_obs, bool)}
 
 
-def _strength(fit: Fit) -> str:
-    return "priming" if fit.mode == FUTURE else SPECIFICITY[fit.mode]
-
-
-def _lean(fit: Fit) -> tuple[Feature, np.ndarray]:
-    """The fate that each cell leans most to, if clearly to any, and how strongly."""
-    strength = np.nan_to_num(fit.values(_strength(fit)))
-    if fit.mode == FUTURE:
-        strength[fit.values("dfr") < fit.thresholds.reach] = 0
-    leading = np.nan_to_num(fit.matrix(fit.share)).argmax(axis=1)
-    feature = Feature(
-        name=_LEAN,
-        title="Leading fate",
-        values=pd.Categorical.from_codes(np.where(strength >= _MIN_LEAN, leading, -1), fit.fates),
-        colors={fate: fit.colors[fate] for fate in fit.fates},
-        missing="no clear lean" + ", or not scored" * fit.transferred,
-    )
-    return feature, strength
+def _shows_anchors(fit: Fit, ax: Where, *, n_panels: int, is_split: bool) -> bool:
+    """Whether the user's axes hold a place for that panel; or else whether it would show more than the fates' cells."""
+    if ax is not None:
+        return np.size(np.asarray(ax, dtype=object)) == n_panels + 1
+    if is_split or fit.transferred:
+        return False
+    return fit.mode != FUTURE or bool(fit.params.competing) or (fit.anchors["chosen_by"] != "label").any()
 
 
 def _draw_anchors(ax: Axes, fit: Fit, xy: np.ndarray, cells: np.ndarray, *, size: float, basis: str) -> None:
@@ -176,7 +164,7 @@ def _draw_anchors(ax: Axes, fit: Fit, xy: np.ndarray, cells: np.ndarray, *, size
     scatter(ax, xy, cells[anchored[cells]], full, size)
     shown = np.zeros(len(xy), bool)
     shown[cells] = True
-    extra = anchor_marks(ax, fit, xy, shown, full, size=size, strays=pale)
+    extra = anchor_marks(ax, fit, xy, shown, full, size=size)
     if fit.takes_cores:
         extra.insert(0, key_mark("anchor: full colour", color=INK))
     colors = {**labels.entries(cells), **full.entries(cells[anchored[cells]])}
@@ -213,7 +201,7 @@ def _finish(
     ax.text(0, 0, f"{name} 1", va="top", **style)
     ax.text(0, 0, f"{name} 2", ha="right", va="bottom", rotation=90, **style)
     entries = colors.entries(cells) if entries is None else entries
-    if colors.feature.name == _LEAN:
+    if colors.feature.name == LEADING_FATE:
         extra = [*extra, *doubt_key(fit)]
         entries = {marked(fit, label): color for label, color in entries.items()}
     longest = max(map(len, [*entries, *(handle.get_label() for handle in extra)]), default=0)

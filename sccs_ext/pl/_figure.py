@@ -32,6 +32,7 @@ MUTED = "#666666"
 RING = "#a8a8a8"
 WARNING = "#b3261e"
 MAX_PANELS = 64
+ROOT_SHARE = "Mean chance of the fate (CFA)"
 # Options of `legend` for a place under the label of the x axis.
 BELOW: Any = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "borderaxespad": 4.2, "ncols": 2}
 _CAPTIONS = ContextVar("captions", default=True)

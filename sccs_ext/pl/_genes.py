@@ -1,6 +1,7 @@
 """Genes and gene sets, one panel a fate."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -48,13 +49,10 @@ def genes(
     table = get.genes(adata, fate, n=n, key=key, result=result)
     axes = []
     params = fit.result("fate_genes")["params"]
-    score = params.get("score") or "Δ" * ("contrast" in params) + METRICS[params["metric"]].short
-    if "split" in params and "score" not in params:
-        score = "its chance"
     for panel, rows, color in _ranked_panels(fit, table, "gene", ax):
         panel.hlines(rows.index, rows["ci_low"], rows["ci_high"], color=color, lw=1.2)
         _dots(panel, rows["effect"], rows["padj"], color)
-        panel.set_xlabel(f"Partial correlation with {score}")
+        panel.set_xlabel(f"Partial correlation with\n{_score(params, rows.iloc[0])}")
         if "versus" in rows:
             panel.set_title(f"{rows['fate'][0]} vs {rows['versus'][0]}")
         axes.append(panel)
@@ -63,6 +61,14 @@ def genes(
         note = "Effects only."
     caption(axes, ax, f"{note} Cells: {params['population']}. Inference: {table['inference'].iloc[0]}.")
     return axes
+
+
+def _score(params: Mapping[str, Any], row: pd.Series) -> str:
+    """Name what the genes of one panel were correlated with."""
+    if "score" in params:
+        return params["score"]
+    label = METRICS[params["metric"]].label(row["fate"] if pd.notna(row["fate"]) else None)
+    return f"{label[0].lower()}{label[1:]}" + (f"\nagainst {row['versus']}" if "versus" in row else "")
 
 
 @plot
@@ -164,7 +170,7 @@ def _ranked_panels(
         raise ValueError("Nothing was tested for this fate; `sccs.get.findings` says why. Choose another fate.")
     parts = list(table.groupby(table["fate"].fillna(""), sort=False))
     longest = max(len(rows) for _, rows in parts)
-    size = (2.0 + 0.065 * table[label].str.len().max(), 1.2 + 0.17 * longest)
+    size = (2.0 + 0.065 * table[label].str.len().max(), 1.35 + 0.17 * longest)
     for panel, (fate, rows) in zip(panels(len(parts), ax, size, ncols, sharex=True), parts, strict=True):
         panel.set_yticks(range(len(rows)), rows[label])
         panel.set(ylim=(longest - 0.4, -0.6), title=fate)

@@ -13,7 +13,7 @@ from sccs_ext._display.text import wrapped
 from sccs_ext._display.verdict import doubted_fates, fates_verdict, velocity_verdict
 from sccs_ext._store.fit import Fit
 
-from ._figure import INK, MUTED, WARNING, Where, caption, legend, panels, plot, stacked_bars
+from ._figure import INK, MUTED, ROOT_SHARE, WARNING, Where, caption, legend, panels, plot, stacked_bars
 from ._trust import marked
 
 _OBSERVED = "observed shares of cells"
@@ -59,7 +59,7 @@ def validation(adata: AnnData, *, key: str = "sccs", ax: Where = None) -> list[A
         for bar, credible in zip(bars, models["credible"], strict=False):
             bar.set_alpha(1 if credible else 0.35)
     shares.axhline(len(models) - 0.5, color=INK, lw=0.7)
-    shares.set(yticks=[], xlabel="Mean CFA", title="Root cells")
+    shares.set(yticks=[], xlabel=ROOT_SHARE, title="Root cells")
     legend(shares, {marked(fit, fate): color for fate, color in colors.items()})
 
     placed.set_yticks(range(len(names)), names)

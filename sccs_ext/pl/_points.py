@@ -156,7 +156,7 @@ def cell_scatter(
     cells = sample(placed)
     colors = paint(feature, mask)
     scatter(axes[0], xy, cells, colors)
-    colors.colorbar(axes[0], label=feature.metric.short if feature.metric and not feature.fate else feature.title)
+    colors.colorbar(axes[0], label=feature.title)
     legend(axes[0], colors.entries(cells), title=feature.title if colors.scale is None else None)
     notes = [note] if note else []
     if undefined := mask.sum() - placed.sum():

@@ -201,7 +201,7 @@ def simplex(
     reach = METRICS[REACH[fit.mode]]
     feature = read_feature(fit, color or ("priming" if fit.thresholds.priming else reach.key))
     cell_scatter([panel], ax, get.simplex(adata, key=key).to_numpy(), mask, feature)
-    panel.set_title(f"{METRICS[fit.share].short} of cells: {described}")
+    panel.set_title(f"{METRICS[fit.share].label('each fate')}\nCells: {described}")
     if len(fit.fates) == 2:
         panel.set_xticks([-1, 0, 1], [fit.fates[0], "even", fit.fates[1]])
         panel.set(xlim=(-1.05, 1.05), ylim=(0, 1.03), xlabel=METRICS[fit.share].label(), ylabel=reach.label())
@@ -281,7 +281,7 @@ def heatmap(
     panel.imshow(strip[None], aspect="auto", interpolation="nearest", extent=(-0.5, len(cells) - 0.5, top + 0.25, top))
     panel.vlines(starts[1:] - 0.5, -0.5, top + 0.25, color="white", lw=1.2)
     panel.set_xticks(starts + sizes / 2, labels.categories[codes], rotation=40, ha="right", rotation_mode="anchor")
-    panel.set_yticks(range(len(measures)), [fate or measure.short for measure, fate in measures])
+    panel.set_yticks(range(len(measures)), [fate or "" for _, fate in measures])
     panel.set(ylim=(top + 0.25, -0.5), xlabel="Cells, by segment and ordering", title=measures[0][0].label())
     panel.spines[:].set_visible(False)
     panel.tick_params(length=0)

@@ -11,7 +11,7 @@ from sccs_ext._display.text import wrapped
 from sccs_ext._store.fit import Fit
 from sccs_ext._store.metrics import METRICS
 
-from ._figure import INK, MUTED, Where, caption, legend, panels, plot, stacked_bars
+from ._figure import INK, MUTED, ROOT_SHARE, Where, caption, legend, panels, plot, stacked_bars
 from ._trust import marked
 
 
@@ -55,11 +55,11 @@ def sensitivity(
 
     for fate in fit.fates:
         _curve(by_horizon, grid[grid["fate"] == fate], "cfa", quantile, color=fit.colors[fate])
-    by_horizon.set(title="By horizon", ylabel="Mean root CFA")
+    by_horizon.set(title="By horizon", ylabel=ROOT_SHARE)
     _draw_anchors(by_anchors, fit, table)
 
     settings = grid[grid["fate"] == fit.fates[0]]
-    _draw_lines(scores, settings, {name: METRICS[name].short for name in ("dfr", "ffs", "rc")}, quantile)
+    _draw_lines(scores, settings, {name: METRICS[name].label() for name in ("dfr", "ffs", "rc")}, quantile)
     scores.set(title="Reach and specificity", ylabel="Root mean")
     _draw_lines(cells, settings, {"top_fate_agreement": "highest fate", "status_agreement": "status"}, quantile)
     cells.set(title="Agreement with the fit", ylabel="Share of root cells")
@@ -130,7 +130,7 @@ def _draw_anchors(ax: Axes, fit: Fit, table: pd.DataFrame) -> None:
     ticks = [f"{quantile:g}" for quantile in grid["anchor_quantile"].unique()]
     ticks += [f"{count:g}\neach" for count in equal["anchor_count"].unique()]
     ax.set_xticks(range(len(ticks)), ticks)
-    ax.set(xlabel="Anchor quantile" + ", or count" * bool(len(equal)), ylabel="Mean root CFA", title="By anchors")
+    ax.set(xlabel="Anchor quantile" + ", or count" * bool(len(equal)), ylabel=ROOT_SHARE, title="By anchors")
 
 
 def _draw_models(ax: Axes, fit: Fit, models: pd.DataFrame) -> None:
@@ -139,4 +139,4 @@ def _draw_models(ax: Axes, fit: Fit, models: pd.DataFrame) -> None:
     cfa = np.vstack([fitted, models["cfa"].to_numpy().reshape(-1, len(fit.fates))])
     names = [wrapped(name, 8, 130, 3) for name in ("the fit", *models["model"][:: len(fit.fates)])]
     stacked_bars(ax, pd.DataFrame(cfa, names, fit.fates).fillna(0), fit.colors)
-    ax.set(xlabel="Mean root CFA", title="By credible model")
+    ax.set(xlabel=ROOT_SHARE, title="By credible model")

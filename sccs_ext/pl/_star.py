@@ -1,31 +1,25 @@
 from collections.abc import Sequence
-from contextlib import suppress
-from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
 from anndata import AnnData
 from matplotlib.axes import Axes
-from scipy import sparse
 
 from sccs_ext._analysis.decisions.splits import fates_in_tree_order
 from sccs_ext._core.fate.scores import defined_mean
 from sccs_ext._core.fate.star import HUB, ROOT_LENGTH, arm_directions, half_width, with_arms_in_order
-from sccs_ext._core.markov.neighbours import agreement
-from sccs_ext._core.markov.sparse_rows import check_structure
 from sccs_ext._display.features import read_features, with_palette
 from sccs_ext._display.palette import Palette
 from sccs_ext._display.text import SMALLEST, text_width, wrapped
 from sccs_ext._display.verdict import doubted_fates
-from sccs_ext._exceptions import Missing, Refusal
+from sccs_ext._exceptions import Refusal
 from sccs_ext._inputs.columns import groups
-from sccs_ext._inputs.graphs.neighbours import find_neighbours
 from sccs_ext._store.fit import Fit
 from sccs_ext._store.metrics import METRICS
 from sccs_ext._utils.findings import listed
 
 from ._figure import INK, MUTED, WARNING, Where, caption, legend, panels, plot, share_text
-from ._points import MAX_CELLS, Limit, Paint, key_mark, paint, point_size, sample, scatter
+from ._points import MAX_CELLS, Limit, Paint, paint, point_size, sample, scatter
 from ._room import room_of
 from ._trust import anchor_marks, doubt_key, marked
 
@@ -33,6 +27,7 @@ _TIP = 1.075  # the dot in the fate's colour
 _FEW_FATES = 5  # with more, a tip has room for only one line
 _NAME_WIDTH = 120  # points
 _GAP = 0.05  # from the dot to the text
+_UNITS = {"cfa": "chance", "affinity": "affinity"}
 _OF_FATES = ("dominant_fate", "segment", "anchor")
 
 
@@ -64,10 +59,6 @@ def star(
     display only: no score depends on it. Cells that are not committed are hollow, and undefined numbers are grey. A
     fate that failed validation is marked "(!)".
 
-    Under the default model a fate's own cells are its anchors, and so are all committed to it. Their colour is then the
-    paler the fewer of their neighbours share their label, which shows where a fate blends into the root or
-    another fate.
-
     Parameters
     ----------
     adata
@@ -82,7 +73,7 @@ def star(
         The fates from top to bottom; or ``"decisions"`` for their order in :func:`~sccs_ext.pl.decisions`, which puts
         sister fates side by side. By default they lie as they were named in the fit.
     anchors
-        Ring the anchors; or, where they are a whole fate, mark its stray cells, which are none. Of many, only a sample.
+        Ring the anchors, unless they are a whole fate, as under the default model. Of many, only a sample.
     palette
         Colours of labels: a mapping from some labels or fates to colours, a list, or the name of a colour map. A list
         or a map colours the fates, unless `color` has labels of its own.
@@ -148,7 +139,7 @@ def star(
             )
     notes = []
     if ax is None and any(_shows_shares(fit, colors) for colors in paints):
-        notes.append(f"At the tips: mean {METRICS[fit.share].short} of the root cells.")
+        notes.append(f"At the tips: the root's mean {_UNITS[fit.share]} for each fate ({METRICS[fit.share].short}).")
     if max_cells is not None and largest > max_cells:
         notes.append(f"A sample of {max_cells:,} cells is drawn. The numbers use all cells.")
     if notes:
@@ -168,22 +159,6 @@ def _arm_order(fit: Fit, order: Sequence[str] | None) -> list[int]:
 def _shows_shares(fit: Fit, colors: Paint) -> bool:
     feature = colors.feature
     return feature.name == "dominant_fate" or feature.metric is METRICS[fit.share]
-
-
-def _faded(fit: Fit, colors: Paint) -> Paint:
-    """Fade the dominant fate of anchors by their neighbours' labels, where a flat colour would say nothing."""
-    if colors.feature.name != "dominant_fate" or not fit.takes_cores or not fit.intact:
-        return colors
-    graph = fit.adata.obsp.get(f"{fit.key}_neighbors")
-    if graph is None:
-        with suppress(Missing):  # the user has removed the graph that the fit named
-            graph = fit.adata.obsp.get(find_neighbours(fit.adata, fit.params.neighbors_key).connectivities)
-    if graph is None:
-        return colors
-    if sparse.issparse(graph):
-        check_structure(graph, "The neighbour graph")
-    alike = agreement(sparse.csr_matrix(graph), fit.segment)
-    return replace(colors, depth=np.where((fit.anchor_codes >= 0) & (fit.segment > 0), alike, 1))
 
 
 def star_panels(fit: Fit, count: int, ax: Where, ncols: int = 3) -> list[Axes]:
@@ -215,13 +190,10 @@ def draw_star(
     xy = with_arms_in_order(fit.star, fit.segment, arms)
     cells = sample(mask, max_cells, fit.segment)
     size = size or point_size(len(cells))
-    colors = _faded(fit, colors)
     n_root = int(np.count_nonzero(mask & (fit.segment == 0)))
     scale = _frame(ax, fit, tips, arms=arms, n_root=n_root, tinted=colors.scale is None)
     scatter(ax, xy, cells, colors, size, alpha=alpha)
     extra = anchor_marks(ax, fit, xy, mask, colors, size=size) if anchors else []
-    if colors.depth is not None:
-        extra.insert(0, key_mark("pale: at a border", color=fit.colors[fit.fates[0]], alpha=0.3))
     _key(ax, fit, colors, cells, [*extra, *doubt_key(fit)], scale)
     ax.set_title(title)
 
@@ -263,7 +235,7 @@ def _tip_texts(fit: Fit, tips: np.ndarray | None, width: float = _NAME_WIDTH, *,
     names = [wrapped(marked(fit, fate), 9, width if few else 1.5 * width, 3 if few else 1) for fate in fit.fates]
     if tips is None:
         return names
-    before = ("\n" if few else "  ") + ("" if brief and not few else f"{METRICS[fit.share].short} ")
+    before = ("\n" if few else "  ") + ("" if brief and not few else f"{_UNITS[fit.share]} ")
     return [f"{name}{before}{share_text(value)}" for name, value in zip(names, tips, strict=True)]
 
 

@@ -231,8 +231,8 @@ def _label_position(panel: Axes, fit: Fit, axis: str) -> None:
 def _label_feature(panel: Axes, fit: Fit, name: str, towards: list[str]) -> None:
     metric = METRICS.get(name) if fit.find_metric(name) else None
     is_column = name in fit.names or name in fit.adata.obs
-    panel.set_title(", towards ".join([metric.label() if metric else name, *towards]), fontsize=9)
-    panel.set_ylabel(metric.short if metric else name if is_column else "Expression")
+    panel.set_title(", towards ".join([metric.title if metric else name, *towards]), fontsize=9)
+    panel.set_ylabel(metric.label(*towards) if metric else name if is_column else "Expression")
     if metric and metric.limits:
         panel.set_ylim(-0.03, 1.03)
     elif metric:

@@ -11,7 +11,6 @@ from ._figure import INK
 from ._points import Paint, key_mark, sample, scatter
 
 _MAX_RINGS = 60  # for each fate
-_MAX_STRAYS = 30  # in all, since those of every fate lie at the fork
 
 
 def marked(fit: Fit, fate: str) -> str:
@@ -24,26 +23,13 @@ def doubt_key(fit: Fit) -> list[Line2D]:
     return [key_mark("(!) failed validation", marker="")] if doubted_fates(fit) else []
 
 
-def anchor_marks(
-    ax: Axes, fit: Fit, xy: np.ndarray, mask: np.ndarray, colors: Paint, *, size: float, strays: Paint | None = None
-) -> list[Line2D]:
-    """Ring anchors that are a chosen few. Where a whole fate is its anchors, mark instead the few cells left out.
-
-    Returns the legend's entries.
-    """
+def anchor_marks(ax: Axes, fit: Fit, xy: np.ndarray, mask: np.ndarray, colors: Paint, *, size: float) -> list[Line2D]:
+    """Ring the anchors that are a chosen few, and not a whole fate. Returns the legend's entry, if there are any."""
     if not (fit.anchor_codes >= 0).any():
         return []
-    by_label = (fit.anchors["chosen_by"] == "label").to_numpy()
-    rings = [sample(mask & (fit.anchor_codes == code), _MAX_RINGS) for code in np.flatnonzero(~by_label)]
-    stray = mask & np.isin(fit.segment, np.flatnonzero(by_label) + 1) & (fit.anchor_codes < 0)
-    kinds = [
-        ("anchor", "o", np.concatenate([np.zeros(0, int), *rings]), colors),
-        ("stray, no anchor", "D", sample(stray, _MAX_STRAYS, fit.segment), strays or colors),
-    ]
-    handles = []
-    for label, marker, cells, paint in kinds:
-        if len(cells):
-            style = {"marker": marker, "edgecolors": INK, "linewidths": 0.35, "zorder": 3, "gid": label}
-            scatter(ax, xy, cells, paint, max(size, 4), **style)
-            handles.append(key_mark(label, marker=marker, color="none", mec=INK, mew=0.6, ms=4))
-    return handles
+    chosen = np.flatnonzero(fit.anchors["chosen_by"] != "label")
+    cells = [cell for code in chosen for cell in sample(mask & (fit.anchor_codes == code), _MAX_RINGS)]
+    if not cells:
+        return []
+    scatter(ax, xy, np.array(cells), colors, max(size, 4), edgecolors=INK, linewidths=0.35, zorder=3, gid="anchor")
+    return [key_mark("anchor", color="none", mec=INK, mew=0.6, ms=4)]

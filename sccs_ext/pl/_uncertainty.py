@@ -16,7 +16,7 @@ from sccs_ext._store import quantities
 from sccs_ext._store.fit import Fit
 from sccs_ext._store.metrics import METRICS
 
-from ._figure import BELOW, INK, MUTED, Where, caption, legend, panels, plot, stacked_bars
+from ._figure import BELOW, INK, MUTED, ROOT_SHARE, Where, caption, legend, panels, plot, stacked_bars
 from ._points import cell_scatter, sample
 
 _KIND_COLORS = ("#b8c2cc", "#d55e00", "#0072b2", "#6b6b6b")
@@ -173,9 +173,9 @@ def _root_means(panel: Axes, fit: Fit, table: pd.DataFrame) -> None:
     colors = [fit.colors.get(name, INK) for name in table["fate"]]
     panel.hlines(table.index, table["ci_low"], table["ci_high"], colors, lw=1.5)
     panel.scatter(table["estimate"], table.index, 20, colors, zorder=3)
-    reach = "DFR" if table["ci_low"].notna().iloc[-1] else "DFR\n(no interval)"
-    panel.set_yticks(table.index, [*(METRICS["cfa"].label(name) for name in fit.fates), reach])
-    panel.set(xlim=(-0.03, 1.03), ylim=(len(table) - 0.5, -0.5), xlabel="Mean over root cells")
+    reach = "Any fate (DFR)" if table["ci_low"].notna().iloc[-1] else "Any fate (DFR),\nno interval"
+    panel.set_yticks(table.index, [*fit.fates, reach])
+    panel.set(xlim=(-0.03, 1.03), ylim=(len(table) - 0.5, -0.5), xlabel=ROOT_SHARE)
 
 
 def _root_cells(panel: Axes, fit: Fit, fate: str) -> None:

@@ -10,7 +10,7 @@ from sccs_ext import get
 from sccs_ext._display.palette import BACKWARD, FORWARD
 from sccs_ext._store.colors import GREY
 from sccs_ext._store.fit import Fit
-from sccs_ext._store.metrics import FUTURE
+from sccs_ext._store.metrics import FUTURE, METRICS
 
 from ._figure import BELOW, INK, MUTED, Where, legend, panels, plot, stacked_bars
 from ._points import key_mark
@@ -99,7 +99,7 @@ def anchors(adata: AnnData, *, key: str = "sccs", ax: Where = None) -> list[Axes
         flux.axvline(0, color=INK, lw=0.7)
         flux.set_yticks(table.index, table["fate"])
         flux.locator_params(axis="x", nbins=3)
-        flux.set(ylim=mass.get_ylim(), xlabel="Mean SOF", title="Flux of the anchors")
+        flux.set(ylim=mass.get_ylim(), xlabel=METRICS["sof"].label(), title="Flux of the anchors")
     coverage = axes[-1]
     _violins(coverage, fit, fit.values("coverage"))
     means = pd.Series(fit.values("coverage")).groupby(fit.segment).mean().drop(-1, errors="ignore")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -12,13 +13,20 @@ if TYPE_CHECKING:
 __all__ = ["report"]
 
 
-def report(adata: AnnData, folder: str | os.PathLike[str], *, title: str | None = None, key: str = "sccs") -> Path:
-    """Write a self-contained ``report.html``, with CSV tables and SVG and PDF figures beside it.
+def report(
+    adata: AnnData,
+    folder: str | os.PathLike[str],
+    *,
+    title: str | None = None,
+    genes: str | Sequence[str] = (),
+    key: str = "sccs",
+) -> Path:
+    """Write ``report.html`` to read and ``explore.html`` to click through, with tables and figures beside them.
 
-    The page is for a reader who runs no code. It opens with the answer in plain sentences, how far that can be trusted,
-    and one figure; if you compared conditions, the answer is that comparison. Folded under it are a methods paragraph
-    to paste, the scores, and whichever other analyses were run. It computes no result, so it works straight after a fit
-    and after a reload. If the graph, labels or ordering have changed since the fit, it says so at the top.
+    Both pages are for a reader who runs no code, and need no other file. The report opens with the answer in plain
+    sentences, how far that can be trusted, and your map of the cells. Folded under it are a methods paragraph to paste,
+    whichever analyses were run, and the diagnostics. It computes no result, so it works straight after a fit and after
+    a reload. If the graph, labels or ordering have changed since the fit, it says so at the top.
 
     Running it again replaces the earlier report's files. It never overwrites or removes a file that it did not write,
     or one that you have changed since: it refuses, before writing anything. If writing fails, the earlier report stays
@@ -32,6 +40,8 @@ def report(adata: AnnData, folder: str | os.PathLike[str], *, title: str | None 
         Where to write. It is made if need be.
     title
         The page's heading. By default, the question that the page answers.
+    genes
+        Genes that the explorer must hold. It adds the leading genes of the gene tools, as far as it has room.
     key
         The fit's ``key_added``.
 
@@ -45,5 +55,5 @@ def report(adata: AnnData, folder: str | os.PathLike[str], *, title: str | None 
     from ._page import render
 
     target = Folder(Path(folder).expanduser())
-    target.write(render(adata, key, title))
+    target.write(render(adata, key, title, genes))
     return target.path / "report.html"

@@ -1,6 +1,7 @@
-"""What the report opens with: the answer in plain sentences, and the one figure that shows it."""
+"""What the report opens with: the answer in plain sentences, and the figures that show it."""
 
 from dataclasses import replace
+from typing import Any
 
 import pandas as pd
 
@@ -11,12 +12,14 @@ from sccs_ext._display.decisions import tree_sentence
 from sccs_ext._display.verdict import doubted_fates
 from sccs_ext._store.fit import Fit
 from sccs_ext._store.metrics import FUTURE
+from sccs_ext._utils.findings import in_words
 from sccs_ext.pl._comparison import drawn_causes
 
 from . import _hits
+from ._cells import own_map
 from ._parts import MAX_CELLS, Section
 from ._terms import percent, plain
-from ._tool import Record, in_words
+from ._tool import Record
 
 COMPARISON = "compare_conditions"
 _MAX_SENTENCES = 2
@@ -50,8 +53,8 @@ def _variables(params: Record) -> str:
 
 def answer(section: Section, fit: Fit) -> None:
     """A screen or a comparison of conditions comes first, since it is what the experiment was for."""
-    for number, name in enumerate(fit.result_names(_hits.NAME)):
-        _hits.opening(replace(section, result=name, prefix=f"{number + 1}_" * bool(number)), fit, fit.results[name])
+    for name in fit.result_names(_hits.NAME):
+        _hits.opening(replace(section, result=name), fit.results[name])
     sentences = [sentence for compared in _comparisons(fit) for sentence in _differences(compared)]
     if sentences:
         # What the lean's interval rules out is a detail, and no part of the first line.
@@ -68,13 +71,13 @@ def answer(section: Section, fit: Fit) -> None:
         section.text(" ".join(doubts))
     if fit.has("decisions"):
         tree = tree_sentence(Fit(fit.adata, fit.key, result=fit.result_names("decisions")[0]))
-        section.text(f"The order of decisions: {tree}")
+        section.text(tree)
     section.text(" ".join(_how_to_read(fit)), "note")
 
 
 def headline(fit: Fit) -> str:
     """Where the root leans, and how many of its cells are committed."""
-    root = _root_summary(fit).dropna(subset=fit.share)
+    root = get.summary(fit.adata, key=fit.key).dropna(subset=fit.share)
     if root.empty:
         return "No root cell here reaches a fate, so these data cannot tell where the root leans."
     ranked = root.sort_values(fit.share, ascending=False, kind="stable")
@@ -84,7 +87,7 @@ def headline(fit: Fit) -> str:
         for _, row in ranked.iterrows()
     )
     cells = f"{in_words(fit.params.root)} cells"
-    committed = percent(ranked["committed"].iloc[0])
+    committed = percent(ranked["dominant"].sum())
     if fit.mode != FUTURE:
         return f"{cells} are now heading for {shares}. Of these cells, {committed} point clearly at one fate."
     return f"{cells} lean to {shares}. Of these cells, {committed} are already committed to one fate.{_elsewhere(fit)}"
@@ -111,11 +114,6 @@ def _open_shares(fit: Fit) -> list[str]:
     if fit.mode == FUTURE and fit.model.known_shares:
         sentences.append("The percentages were given by the analyst. Only the differences between cells are predicted.")
     return sentences
-
-
-def _root_summary(fit: Fit) -> pd.DataFrame:
-    table = get.summary(fit.adata, key=fit.key)
-    return table[table["segment"] == fit.segments[0]]
 
 
 def _elsewhere(fit: Fit) -> str:
@@ -145,8 +143,6 @@ def _how_to_read(fit: Fit) -> list[str]:
         sentences.append("A cell is “committed” when one fate is clearly the most likely for it.")
     else:
         sentences.append("A fate's percentage says how closely their next step points at it, not where they end.")
-    if fit.has("decisions"):
-        sentences.append("“Support” is how often a grouping of fates came back when the cells were resampled.")
     if undefined := pd.isna(fit.matrix(fit.share)[root, 0]).sum():
         sentences.append(f"The averages leave out {undefined:,} cells for which nothing can be predicted.")
     return sentences
@@ -227,6 +223,21 @@ def causes_figure(section: Section, compared: Fit) -> None:
         f"significant. Lines are {params['confidence']:.0%} intervals, and the numbers are adjusted p-values."
     )
     section.figure("causes", description, pl.causes, caption=False)
+
+
+def first_figure(section: Section, fit: Fit) -> None:
+    """The fates on the user's own map, or else on the star."""
+    description = (
+        "Each dot is a cell. It has the colour of the fate that it leans to most, and is the deeper the stronger that "
+        "lean is. Hollow cells lean to none of these fates."
+    )
+    if fit.adata.n_obs > MAX_CELLS:
+        description += f" Of the {fit.adata.n_obs:,} cells, {MAX_CELLS:,} are drawn."
+    if basis := next(iter(own_map(fit)), None):
+        options: Any = {"basis": basis, "anchors": False, "caption": False, "max_cells": MAX_CELLS}
+        section.figure("fate_map", description, pl.fate_map, **options)
+    else:
+        star_figure(section, fit)
 
 
 def star_figure(section: Section, fit: Fit) -> None:

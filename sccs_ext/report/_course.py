@@ -7,9 +7,10 @@ import pandas as pd
 from sccs_ext import get, pl
 from sccs_ext._core.course.course import TRANSPORT_CHANCE
 from sccs_ext._store.fit import Fit
+from sccs_ext._utils.findings import in_words
 
 from ._parts import Section
-from ._tool import Record, in_words
+from ._tool import Record
 
 _CLONE_COLUMNS = {
     "n_clones": "clones",

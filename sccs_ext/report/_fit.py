@@ -1,15 +1,17 @@
 """The sections that every fit has."""
 
+from contextlib import suppress
+
 import pandas as pd
 
 from sccs_ext import get, pl
-from sccs_ext._display.embedding import usual_basis
 from sccs_ext._display.verdict import velocity_verdict
 from sccs_ext._exceptions import Refusal
 from sccs_ext._store.fit import Fit
 from sccs_ext._store.metrics import FLUX, FUTURE, METRICS, REACH, SPECIFICITY, metrics_of
 
-from ._answer import star_figure
+from ._answer import first_figure, star_figure
+from ._cells import cell_table, own_map
 from ._methods import anchor_rule, segment_names
 from ._parts import MAX_CELLS, Section, Verdict, number
 
@@ -33,9 +35,9 @@ def meaning(section: Section, record: dict[str, str]) -> None:
 
 def scores(section: Section, fit: Fit) -> None:
     """The fates on the user's embedding and on the star, and every metric's mean in the root."""
-    summary = get.summary(fit.adata, key=fit.key)
+    summary = get.summary(fit.adata, full=True, key=fit.key)
     root = summary[summary["segment"] == fit.segments[0]]
-    _embedding(section, fit)
+    first_figure(section, fit)
     star_figure(section, fit)
     rows = [
         (metric.label(), row["fate"] if metric.per_fate else "", row[metric.key], metric.reading)
@@ -57,30 +59,22 @@ def scores(section: Section, fit: Fit) -> None:
     others = [*(["priming"] if fit.takes_cores else [REACH[fit.mode], SPECIFICITY[fit.mode]]), *_flux(fit)]
     description = "The other scores, cell by cell. Grey cells are undefined."
     section.figure("star_metrics", description, pl.star, others, anchors=False, max_cells=MAX_CELLS)
-    section.table("cells", get.cells(fit.adata, key=fit.key).rename_axis("cell").reset_index(), link_only=True)
+    section.table("cells", cell_table(fit), link_only=True)
 
 
 def _flux(fit: Fit) -> list[str]:
     return [FLUX[fit.mode]] if fit.has_flux else []
 
 
-def _embedding(section: Section, fit: Fit) -> None:
-    """The fate map, with the velocity if the fit's graph is still at hand."""
-    if (basis := usual_basis(fit.adata)) is None:
-        section.text("The data hold no embedding. Run `sc.tl.umap` to see the fates on one.", "note")
-        return
-    velocity = fit.has_flux and _has_graph(fit)
-    anchors = " and anchors" * (not fit.transferred)
-    description = f"The fates{anchors} on your embedding" + (", with the velocity." if velocity else ".")
-    section.figure("fate_map", description, pl.fate_map, basis=basis, velocity=velocity, max_cells=MAX_CELLS)
-
-
-def _has_graph(fit: Fit) -> bool:
-    try:
+def _velocity_map(section: Section, fit: Fit) -> None:
+    """The velocity on the user's map, if the fit's graph is still at hand."""
+    with suppress(Refusal):
         fit.graph()
-    except Refusal:
-        return False
-    return True
+        for basis in own_map(fit):
+            description = "The root, the fates, and the direction in which the RNA velocity points."
+            section.figure(
+                "velocity_map", description, pl.fate_map, "segment", basis=basis, velocity=True, max_cells=MAX_CELLS
+            )
 
 
 def findings(section: Section, fit: Fit) -> None:
@@ -139,6 +133,8 @@ def validation(section: Section, fit: Fit) -> None:
         section.figure("validation", "Each model's score, and what it says of the root.", pl.validation)
         shown = table.loc[table["used"], list(_VALIDATION_COLUMNS)].rename(columns=_VALIDATION_COLUMNS)
         section.table("validation", table, shown)
+    if fit.has_flux:
+        _velocity_map(section, fit)
     forward = ", and most root cells should step forward" * fit.has_flux
     section.figure("ordering", f"Fates should lie after the root{forward}.", pl.ordering)
     section.table("ordering", get.ordering(fit.adata, key=fit.key))

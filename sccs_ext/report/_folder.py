@@ -12,7 +12,7 @@ from sccs_ext._utils.interrupts import uninterrupted
 
 _LIST = ".sccs-report"
 _HEADER = "Files that sccs.report wrote, and may replace."
-_ENTRY = re.compile(r"^([0-9a-f]{64})  (report\.html|(?:tables|figures)/[\w-]+\.(?:csv|svg|pdf))$", re.MULTILINE)
+_ENTRY = re.compile(r"^([0-9a-f]{64})  (\w+\.html|(?:tables|figures)/[\w-]+\.(?:csv|svg|pdf))$", re.MULTILINE)
 
 
 class Folder:
@@ -31,7 +31,7 @@ class Folder:
             if not text.startswith(_HEADER):
                 raise Refusal("file_exists", f"{path / _LIST} was not written by a report. Choose another folder.")
             self.known = set(_ENTRY.findall(text))
-        self._check(["report.html"])
+        self._check(["report.html", "explore.html"])
 
     def write(self, files: dict[str, bytes]) -> None:
         """Write these files, and remove those of an earlier report that are left over.

@@ -5,9 +5,10 @@ import pandas as pd
 from sccs_ext import get, pl
 from sccs_ext._core.statistics.multiple_testing import ALPHA
 from sccs_ext._store.fit import Fit
+from sccs_ext._utils.findings import in_words
 
 from ._parts import Section
-from ._tool import Record, in_words
+from ._tool import Record
 
 NAME = "screen"
 _MAX_NAMED = 8
@@ -24,8 +25,8 @@ def tests_and_hits(section: Section, record: Record) -> tuple[pd.DataFrame, pd.D
     return table, table[table["padj"] <= record["params"]["fdr"]]
 
 
-def opening(section: Section, fit: Fit, record: Record) -> None:
-    """Name the hits, each with its clearest change, and draw them."""
+def opening(section: Section, record: Record) -> None:
+    """Name the hits, each with its clearest change."""
     table, hits = tests_and_hits(section, record)
     n_tested = table.dropna(subset="pvalue")["perturbation"].nunique()
     best = hits.drop_duplicates("perturbation")
@@ -47,6 +48,11 @@ def opening(section: Section, fit: Fit, record: Record) -> None:
         section.text(f"Of {n_tested:,} perturbations, none clearly differs from the controls.", "lead")
     else:
         section.text("No perturbation could be tested against the controls.", "lead")
+
+
+def figure(section: Section, fit: Fit) -> None:
+    """Draw the hits."""
+    table = get.screen(fit.adata, key=fit.key, result=section.result)
     if table.query("metric != 'lean'")["pvalue"].notna().any():
         description = (
             "Each point is a perturbation, and filled points are hits. Right of the line, a fate is a larger share of "

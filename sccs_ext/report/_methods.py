@@ -7,10 +7,10 @@ from sccs_ext._display.verdict import doubted_fates
 from sccs_ext._inputs.graphs.velocities import UNKNOWN_MODEL
 from sccs_ext._store.fit import Fit
 from sccs_ext._store.metrics import FUTURE
+from sccs_ext._utils.findings import in_words
 
 from ._course import clone_check, clone_methods, day_methods
 from ._terms import first_sentence
-from ._tool import in_words
 
 _GUIDES = {
     DIFFUSION: "along a pseudotime that needs no starting cell (after Weinreb et al. 2018)",
@@ -19,7 +19,9 @@ _GUIDES = {
 
 
 def fit_methods(fit: Fit) -> Iterator[str]:
-    """The sentences for the fit itself."""
+    """The sentences for the fit itself, after any on how the command prepared the cells."""
+    if steps := fit.record.get("preparation"):
+        yield str(steps)
     yield (
         f"Cell fates were predicted for {fit.source.n_cells:,} cells with sccs-ext "
         f"{fit.versions['sccs-ext']}, which builds on scCS (Kriukov)."

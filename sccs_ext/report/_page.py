@@ -2,6 +2,7 @@
 
 import re
 from base64 import b64encode
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import groupby
@@ -9,11 +10,13 @@ from itertools import groupby
 from anndata import AnnData
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from sccs_ext._inputs.columns import as_list
 from sccs_ext._store.fit import Fit
 from sccs_ext._store.ledger import read_record, records
 from sccs_ext._store.metrics import FUTURE, INSTANT
 
-from . import _answer, _course, _fit
+from . import _answer, _course, _fit, _hits
+from ._explorer import explorer
 from ._files import Files
 from ._methods import caveats, fit_methods
 from ._parts import Section
@@ -32,26 +35,26 @@ _OF_THE_FIT = {
     "Findings": _fit.findings,
     "Inputs": _fit.inputs,
 }
-# What a reader finds in each folded section.
+# What a reader finds in each folded section, in the order of the page: the results, and then the diagnostics.
 _HINTS = {
     "Methods": "A paragraph to paste into a paper",
-    "Scores": "Every score, on your own map of the cells",
-    "Days and clones": "What the sampling times and barcodes show",
-    "Validation": "How the model was tested",
-    "Population": "How the cells divide among the fates",
-    "Findings": "Every check that was made",
-    "Inputs": "The data and settings",
-    "Sensitivity": "Whether other settings give the same answer",
+    "Screen": "Every hit, and how its guides agree",
+    "Conditions": "Every test between the conditions",
+    "Genes": "Which genes go with each fate",
     "Decisions": "Which fates part first",
     "Ancestors and descendants": "Where chosen cells came from, and where they go",
-    "Genes": "Which genes go with each fate",
-    "Conditions": "Every test between the conditions",
-    "Screen": "Every hit, and how its guides agree",
-    "State and uncertainty": "How stable each cell's scores are",
+    "Days and clones": "What the sampling times and barcodes show",
+    "Scores": "Every score, and a table of all cells",
+    "Population": "How the cells divide among the fates",
     "Instantaneous mode": "Where the cells are heading right now",
     "Competing rates": "How fast followed cells reached each fate",
-    "Calibration": "Predictions against what was observed",
     "VeloViz": "A map of the cells that uses their velocity",
+    "Validation": "How the model was tested",
+    "Calibration": "Predictions against what was observed",
+    "Sensitivity": "Whether other settings give the same answer",
+    "State and uncertainty": "How stable each cell's scores are",
+    "Findings": "Every check that was made",
+    "Inputs": "The data and settings",
     "Versions": "The software",
 }
 _STANDALONE = {tool.name: tool for tool in TOOLS if tool.standalone}
@@ -76,18 +79,19 @@ class _Page:
         return replace(self.sections[-1], key=key, result=result, prefix=prefix)
 
     def add_opening(self, fit: Fit, beside: dict[str, Record], labels: list[str]) -> None:
-        """The answer, how far it can be trusted, and the one figure."""
+        """The answer, how far it can be trusted, and the figures that show it."""
         instant = [Fit(self.adata, name) for name, record in beside.items() if record["mode"] == INSTANT]
         for shown in [fit, *instant]:
             notice(self.section("Out of date", key=fit.key), shown)
         _answer.answer(self.section("The answer", key=fit.key), fit)
         trust(self.section("How far it can be trusted", key=fit.key), fit, beside, labels)
-        if (compared := _answer.shown_comparison(fit)) is None:
-            _answer.star_figure(self.section("", key=fit.key), fit)
-            return
-        name = compared.result_name(_answer.COMPARISON)
-        prefix = "" if name == _answer.COMPARISON else _file_prefix(fit, name)
-        _answer.causes_figure(self.section("", key=fit.key, result=name, prefix=prefix), compared)
+        _answer.first_figure(self.section("", key=fit.key), fit)
+        for number, name in enumerate(fit.result_names(_hits.NAME)):
+            _hits.figure(self.section("", key=fit.key, result=name, prefix=f"{number + 1}_" * bool(number)), fit)
+        if (compared := _answer.shown_comparison(fit)) is not None:
+            name = compared.result_name(_answer.COMPARISON)
+            prefix = "" if name == _answer.COMPARISON else _file_prefix(fit, name)
+            _answer.causes_figure(self.section("", key=fit.key, result=name, prefix=prefix), compared)
 
     def add_results(self, fit: Fit, *, under: str = "", prefix: str = "") -> None:
         """Add what the tools that build on this fit have stored. A second fit's sections go `under` its heading."""
@@ -125,7 +129,7 @@ class _Page:
                     self.add_results(Fit(self.adata, key), under=heading, prefix=prefix)
 
 
-def render(adata: AnnData, key: str, title: str | None) -> dict[str, bytes]:
+def render(adata: AnnData, key: str, title: str | None, genes: str | Sequence[str]) -> dict[str, bytes]:
     """The content of every file of the report, by its path."""
     fit = Fit(adata, key)
     beside = _beside(fit)
@@ -148,17 +152,25 @@ def render(adata: AnnData, key: str, title: str | None) -> dict[str, bytes]:
     versions.facts({"Installed at the fit": ", ".join(f"{name} {v}" for name, v in sorted(fit.versions.items()))})
     versions.text(session(), "preformatted")
 
-    files = content.files.make()
     environment = Environment(
         loader=PackageLoader(__package__, "."), autoescape=True, undefined=StrictUndefined, trim_blocks=True
     )
     environment.filters["prose"] = partial(prose, labels=[label for label in labels if "`" in label])
     environment.filters["base64"] = lambda content: b64encode(content).decode()
-    page = environment.get_template("page.html").render(
-        title=title or _answer.default_title(fit),
-        sections=[section for section in content.sections if section.blocks],
+    title = title or _answer.default_title(fit)
+    sections = sorted((section for section in content.sections if section.blocks), key=_place)
+    explore = environment.get_template("_explorer/page.html").render(
+        title=title,
+        cautions=[text for section in sections if not section.hint for text in section.cautions],
+        **explorer(fit, as_list(genes)),
     )
-    return files | {"report.html": page.encode()}
+    files = content.files.make()
+    page = environment.get_template("page.html").render(title=title, sections=sections)
+    return files | {"explore.html": explore.encode(), "report.html": page.encode()}
+
+
+def _place(section: Section) -> int:
+    return ["", *_HINTS.values()].index(section.hint)
 
 
 def _labels(fit: Fit) -> list[str]:

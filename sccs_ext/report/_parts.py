@@ -54,6 +54,12 @@ class Section:
         """Add statements, each marked by its level."""
         self.blocks.append({"kind": "verdicts", "rows": rows})
 
+    @property
+    def cautions(self) -> list[str]:
+        """The statements that are warnings."""
+        rows = [row for block in self.blocks if block["kind"] == "verdicts" for row in block["rows"]]
+        return [row.text for row in rows if row.level == "warning"]
+
     def table(
         self, name: str, table: pd.DataFrame, shown: pd.DataFrame | None = None, *, link_only: bool = False
     ) -> None:

@@ -5,13 +5,8 @@ from collections.abc import Iterable
 
 from sccs_ext._store.metrics import METRICS
 
-_PLAIN = {
+_PLAIN = {metric.short: metric.plain.lower() for metric in METRICS.values() if metric.short.isupper()} | {
     "CFA": "fate probability",
-    "DFR": "chance of reaching a fate",
-    "FFS": "certainty of fate",
-    "RC": "commitment",
-    "UFP": "chance of reaching no outcome",
-    "SOF": "forward movement",
     "NaN": "undefined",
     "flux": "movement",
     "anchors": "end-point cells",

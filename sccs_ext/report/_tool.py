@@ -25,9 +25,3 @@ class Tool:
     methods: Callable[[Fit, Record], Iterable[str]]
     standalone: bool = False
     if_absent: str = ""
-
-
-def in_words(items: Iterable[Any]) -> str:
-    """A list as prose, such as "a, b and c"."""
-    *first, last = (f"{item:g}" if isinstance(item, float) else str(item) for item in items)
-    return f"{', '.join(first)} and {last}" if first else last

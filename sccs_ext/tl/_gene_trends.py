@@ -19,7 +19,7 @@ def gene_trends(
     adata: AnnData,
     genes: str | Sequence[str] | None = None,
     *,
-    x: Literal["ordering", "rank"] = "ordering",
+    x: Literal["rank", "ordering"] = "rank",
     n_splines: int = N_SPLINES,
     n_clusters: int = 6,
     condition: str | None = None,
@@ -52,8 +52,8 @@ def gene_trends(
     genes
         Only these genes. By default all that are detected in 5 cells of a path and in 1% of them.
     x
-        Follow the ordering's own values; or the rank in it, from -1 to 0 in the root and from 0 to 1 in each fate.
-        The rank suits an ordering that has few values, or that runs faster in some fates.
+        Follow the rank in the ordering, from -1 to 0 in the root and from 0 to 1 in each fate; or the ordering's own
+        values, which often crowd the mature cells into a short stretch.
     n_splines
         Size of the basis, which limits how many turns a curve can take.
     n_clusters

@@ -47,7 +47,7 @@ def read_units(
     """
     adata = fit.adata
     labels = combined(adata, replicate, cells, "replicate")
-    names = _likely_conditions(fit) if condition is None else [condition]
+    names = likely_conditions(fit) if condition is None else [condition]
     if paired is False and not names and len(replicate) == 1:
         raise Refusal("design_invalid", "`paired=False` needs the `obs` column of conditions. Name it as `condition`.")
     variables = pd.DataFrame({name: groups(adata, name, "condition") for name in names}, index=range(len(cells)))
@@ -61,7 +61,8 @@ def read_units(
     return Units(codes=renumbered(samples.codes, kept), columns=columns)
 
 
-def _likely_conditions(fit: Fit) -> list[str]:
+def likely_conditions(fit: Fit) -> list[str]:
+    """Name the `obs` columns that the fit's comparisons used, and those that are named as conditions usually are."""
     compared = set()
     for name in fit.result_names("compare_conditions"):
         params = fit.results[name]["params"]

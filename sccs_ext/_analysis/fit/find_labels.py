@@ -53,7 +53,7 @@ def _find(adata: AnnData, names: list[str], wanted: list[list[Any]], groupby: st
         return assign_labels(groupby, categories(column(adata, groupby, "groupby")), names, wanted)
 
     flat = [label for labels in wanted for label in labels]
-    candidates = _label_columns(adata)
+    candidates = label_columns(adata)
     hits = {name: sum(locate(label, c.categories) is not None for label in flat) for name, c in candidates.items()}
     complete = [name for name, count in hits.items() if count == len(flat)]
     if not complete:
@@ -73,7 +73,8 @@ def _find(adata: AnnData, names: list[str], wanted: list[list[Any]], groupby: st
     return assign_labels(first.groupby, first.labels, names, wanted) if len(found) > 1 else first
 
 
-def _label_columns(adata: AnnData) -> dict[str, pd.Categorical]:
+def label_columns(adata: AnnData) -> dict[str, pd.Categorical]:
+    """Find the `obs` columns that could hold labels, apart from those that a fit wrote."""
     ours = written_columns(adata)
     found = {}
     for name, values in adata.obs.items():

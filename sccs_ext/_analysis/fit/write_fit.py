@@ -11,7 +11,7 @@ from sccs_ext._analysis.fit.problem import Setup
 from sccs_ext._core.fate.scores import STATUSES
 from sccs_ext._core.fate.star import jittered
 from sccs_ext._inputs.graphs.sources import OwnCosines
-from sccs_ext._store.colors import STATUS_COLORS, segment_colors
+from sccs_ext._store.colors import STATUS_COLORS, segment_colors, without_grey_fates
 from sccs_ext._store.dependencies import Input
 from sccs_ext._store.ledger import Output, owned
 from sccs_ext._store.provenance import cells_fingerprint
@@ -32,7 +32,8 @@ def plan_fit(
     source = setup.source
     output = Output(key=key)
     labels_of = dict(zip(furcation.names, furcation.members, strict=True))
-    colors = list(segment_colors(adata, furcation.groupby, furcation.labels, labels_of).values())
+    own_colors = segment_colors(adata, furcation.groupby, furcation.labels, labels_of)
+    colors = list(without_grey_fates(own_colors, furcation.fates).values())
     output.column("coverage", setup.coverage)
     output.column("ordering", setup.ordering.values)
     labelled(output, "segment", furcation.segment, furcation.names, colors)

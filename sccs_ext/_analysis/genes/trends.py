@@ -105,7 +105,7 @@ def wanted_genes(expression: Expression, genes: Any) -> np.ndarray:
     if not names:
         raise Refusal("argument_invalid", "`genes` names no gene. Name some, or pass None for all.")
     for unknown in pd.Index(names).difference(expression.genes)[:1]:
-        expression.places(unknown)
+        expression.place(unknown)
     return expression.genes.isin(names)
 
 
@@ -139,6 +139,8 @@ def _comparisons(fit: Fit, path: Path, design: Design) -> list[Comparison]:
         condition=design.group,
         block=pd.factorize(design.samples["block"])[0],
     )
+    # The axis that the curves are drawn on must not change a test.
+    path = paths.path_through(fit.values("ordering")[selected], path.weight, path.n_splines) or path
     position = aligned_positions(path.x, fit.segment[selected], design.condition[selected])
     aligned = paths.path_through(position, path.weight, path.n_splines) or path
     return [Comparison(path, samples), Comparison(aligned, samples)]

@@ -7,10 +7,11 @@ import pandas as pd
 from sccs_ext import get, pl
 from sccs_ext._analysis.conditions.measures import CAUSES
 from sccs_ext._store.fit import Fit
+from sccs_ext._utils.findings import in_words
 from sccs_ext.pl._comparison import drawn_causes
 from sccs_ext.report._fit import list_findings
 from sccs_ext.report._parts import Section
-from sccs_ext.report._tool import Record, Tool, in_words
+from sccs_ext.report._tool import Record, Tool
 
 _CAUSES = [cause.key for cause in CAUSES]
 _MAX_SENTENCES = 12

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from sccs_ext import get, pl
 from sccs_ext._store.fit import Fit
 from sccs_ext._store.metrics import METRICS
+from sccs_ext._utils.findings import in_words
 from sccs_ext.report._parts import Section
-from sccs_ext.report._tool import Record, Tool, in_words
+from sccs_ext.report._tool import Record, Tool
 
 # Saved results may hold a test between cells, which the tool no longer makes.
 _SPEARMAN_UNITS = {

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 
 from sccs_ext import get, pl
 from sccs_ext._store.fit import Fit
+from sccs_ext._utils.findings import in_words
 from sccs_ext.report._parts import Section, Verdict
-from sccs_ext.report._tool import Record, Tool, in_words
+from sccs_ext.report._tool import Record, Tool
 
 
 def _section(section: Section, fit: Fit, record: Record) -> None:
