@@ -91,16 +91,19 @@ def study(
     save
         A new h5ad file for the fitted cells.
     """
+    from . import files, labels
+
+    if not root:
+        print(labels.listing(files.read(file, backed="r")))
+        return
+
     from sccs_ext._analysis.fit.find_labels import read_furcation
     from sccs_ext._store.fit import Fit
     from sccs_ext.report._answer import headline
     from sccs_ext.report._folder import Folder
 
-    from . import files, labels, preparation
+    from . import preparation
 
-    if not root:
-        print(labels.listing(files.read(file, backed="r")))
-        return
     # What can be refused is refused before the long steps.
     Folder(out.expanduser())
     files.check_new(save)

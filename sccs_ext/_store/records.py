@@ -55,6 +55,7 @@ class SourceRecord:
     fingerprint: str
     n_cells: int
     n_edges: int
+    strong_fingerprint: int | None = None
     directed: bool = True
     own_cosines: bool = False
 

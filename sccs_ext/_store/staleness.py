@@ -33,6 +33,8 @@ def _graph_changed(fit: StoredFit) -> bool:
     uns = fit.adata.uns
     key = f"{fit.params.vkey}_graph"
     try:
+        if fit.intact and fit.source.strong_fingerprint is not None:
+            return fit.present_graph.strong_fingerprint != fit.source.strong_fingerprint
         if fit.intact:
             return fit.present_graph.fingerprint != fit.source.fingerprint
         # A graph in `uns` is not subset with the cells, so it can still be compared.

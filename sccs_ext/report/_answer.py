@@ -104,13 +104,12 @@ def _open_shares(fit: Fit) -> list[str]:
     sentences = []
     if fit.shares is not None and len(rows := unsettled(fit.shares)):
         sentences.append(
-            f"These data leave the share of {in_words(rows['fate'])} open by more than twofold. Were those cells "
-            "sorted or enriched, or do they multiply or die? If so, their numbers mislead, and the analysis should be "
-            "told."
+            f"The share of {in_words(rows['fate'])} is uncertain by more than twofold. It rests partly on how many "
+            "such cells were captured, which misleads if they were sorted or enriched, or if they multiply or die."
         )
     if fit.mode == FUTURE and fit.model.undecided:
         groups = in_words(fit.model.undecided)
-        sentences.append(f"This is about cells that do not end in {groups}. The data cannot tell whether any do.")
+        sentences.append(f"The data cannot tell whether any of these cells become {groups}, so that is left out.")
     if fit.mode == FUTURE and fit.model.known_shares:
         sentences.append("The percentages were given by the analyst. Only the differences between cells are predicted.")
     return sentences
@@ -137,9 +136,9 @@ def _how_to_read(fit: Fit) -> list[str]:
     if fit.has(COMPARISON) or fit.has(_hits.NAME):
         sentences.append("“Fate cells” have already arrived in a fate.")
     if fit.mode == FUTURE:
-        sentences.append("A fate's percentage is their average predicted chance of it, among the fates listed.")
+        sentences.append("A fate's percentage is the root's average predicted chance of it, among the fates listed.")
         if fit.shares is not None:
-            sentences.append("Its range runs from what the cells' paths alone say to what their numbers alone say.")
+            sentences.append("Its range spans the answers of other reasonable models, and is no confidence interval.")
         sentences.append("A cell is “committed” when one fate is clearly the most likely for it.")
     else:
         sentences.append("A fate's percentage says how closely their next step points at it, not where they end.")
@@ -228,8 +227,8 @@ def causes_figure(section: Section, compared: Fit) -> None:
 def first_figure(section: Section, fit: Fit) -> None:
     """The fates on the user's own map, or else on the star."""
     description = (
-        "Each dot is a cell. It has the colour of the fate that it leans to most, and is the deeper the stronger that "
-        "lean is. Hollow cells lean to none of these fates."
+        "Each dot is a cell. Its colour is the fate that it leans to most, and a deeper colour means a stronger "
+        "lean. Hollow cells lean to none of these fates."
     )
     if fit.adata.n_obs > MAX_CELLS:
         description += f" Of the {fit.adata.n_obs:,} cells, {MAX_CELLS:,} are drawn."

@@ -28,9 +28,8 @@ _VALIDATION_COLUMNS = {
 
 def meaning(section: Section, record: dict[str, str]) -> None:
     """State what is random in a result, and what it is conditioned on."""
-    section.text(
-        f"{record['quantity']}. What is random: {record['random']}. Conditioned on: {record['conditioned_on']}.", "note"
-    )
+    text = f"{record['quantity']}: what is uncertain here is {record['random']}, given {record['conditioned_on']}."
+    section.text(text, "note")
 
 
 def scores(section: Section, fit: Fit) -> None:
@@ -49,11 +48,11 @@ def scores(section: Section, fit: Fit) -> None:
     shown.loc[shown.duplicated("metric"), ["metric", "reading"]] = ""
     section.table("summary", summary, shown)
     for row in root.head(1).itertuples():
-        section.text(
-            f"The means leave out {row.n_undefined:,} cells with no {METRICS[fit.share].short} and "
-            f"{row.n_undefined_flux:,} with no {METRICS[FLUX[fit.mode]].short}.",
-            "note",
-        )
+        for name, count in ((fit.share, row.n_undefined), (FLUX[fit.mode], row.n_undefined_flux)):
+            if count:
+                section.text(
+                    f"{METRICS[name].label()} is undefined in {count:,} root cells, which are left out.", "note"
+                )
     meaning(section, fit.record["meaning"])
     # Where whole fates are anchors, reach and specificity are 1 all along the arms, and priming tells the root apart.
     others = [*(["priming"] if fit.takes_cores else [REACH[fit.mode], SPECIFICITY[fit.mode]]), *_flux(fit)]
@@ -126,38 +125,52 @@ def validation(section: Section, fit: Fit) -> None:
     if fit.validation is not None:
         table = get.validation(fit.adata, key=fit.key)
         section.text(
-            "The third of each fate nearest the root was hidden, and each model had to put it back. A good "
+            "The labels of each fate's youngest third were hidden, and each model had to predict them. A good "
             "score shows that a model follows the branches where they have just parted, not that cells further "
             f"upstream carry any sign of their fate. {velocity_verdict(fit)}"
         )
-        section.figure("validation", "Each model's score, and what it says of the root.", pl.validation)
+        section.figure(
+            "validation", "How well each model did, and how it divides the root among the fates.", pl.validation
+        )
         shown = table.loc[table["used"], list(_VALIDATION_COLUMNS)].rename(columns=_VALIDATION_COLUMNS)
         section.table("validation", table, shown)
     if fit.has_flux:
         _velocity_map(section, fit)
     forward = ", and most root cells should step forward" * fit.has_flux
-    section.figure("ordering", f"Fates should lie after the root{forward}.", pl.ordering)
+    section.figure(
+        "ordering", f"The ordering runs from early to late. Fates should lie after the root{forward}.", pl.ordering
+    )
     section.table("ordering", get.ordering(fit.adata, key=fit.key))
     if fit.mode == FUTURE:
-        section.figure("anchors", "Good anchors step within their own fate.", pl.anchors)
+        section.figure(
+            "anchors",
+            "Anchors are the cells at which a fate counts as reached. They should lead to no other fate.",
+            pl.anchors,
+        )
         section.table("anchors", get.anchors(fit.adata, key=fit.key))
 
 
 def population(section: Section, fit: Fit) -> None:
     """How the cells divide among the outcomes."""
     table = get.composition(fit.adata, key=fit.key)
-    section.figure("composition", "The root, and each fate's own cells.", pl.composition)
+    section.figure("composition", "How the root, and each fate's own cells, divide among the outcomes.", pl.composition)
     ends = table[(table["measure"] == "probability") & (table["group"] == fit.segments[0])]
     shown = ends[["part", "share"]].set_axis(["outcome", "root mean probability"], axis=1)
     section.table("composition", table, shown, link_only=not fit.params.competing)
     if (fit.segment == 0).any():
         section.figure(
-            "reach_specificity", "Only cells that are high in both count as committed.", pl.reach_specificity
+            "reach_specificity",
+            "Each dot is a root cell. Only one that is high on both axes is committed.",
+            pl.reach_specificity,
         )
     if (fit.segment == 0).any() and len(fit.fates) <= 3:  # with more, different scores share a place
-        section.figure("simplex", "Each root cell, placed between the fates.", pl.simplex)
+        section.figure(
+            "simplex",
+            "Each dot is a root cell, which lies nearer to the fates that it is more likely to take.",
+            pl.simplex,
+        )
     if not fit.takes_cores:  # it would be one flat block for each fate
-        section.figure("heatmap", "Each column is a cell.", pl.heatmap)
+        section.figure("heatmap", "Each column is a cell, and each row its score for one fate.", pl.heatmap)
     features = [fit.share, REACH[fit.mode], *_flux(fit)]
-    section.figure("trends", "Along the ordering, for each fate.", pl.trends, features)
+    section.figure("trends", "How the scores change from the early root to the end of each fate.", pl.trends, features)
     section.table("trends", get.trends(fit.adata, features, key=fit.key), link_only=True)

@@ -10,6 +10,7 @@ import pandas as pd
 from anndata import AnnData
 
 from ._files import Files, Picture
+from ._terms import heading
 
 MAX_CELLS = 20_000  # more only cover each other in a panel of this size, and take most of the time
 _MAX_ROWS = 60
@@ -70,7 +71,7 @@ class Section:
         self.blocks.append(
             {
                 "kind": "table",
-                "columns": list(shown),
+                "columns": list(map(heading, shown)),
                 "numeric": [shown[column].dtype.kind in "iuf" for column in shown],
                 "rows": [[number(value) for value in row] for row in shown.itertuples(index=False)],
                 "path": path,

@@ -6,6 +6,9 @@ from collections.abc import Iterable
 from sccs_ext._store.metrics import METRICS
 
 _PLAIN = {metric.short: metric.plain.lower() for metric in METRICS.values() if metric.short.isupper()} | {
+    "Root CFA": "The root's fate probability",
+    "Root DFR": "The root's chance of reaching a fate",
+    "root CFA": "fate probability",
     "CFA": "fate probability",
     "NaN": "undefined",
     "flux": "movement",
@@ -18,6 +21,17 @@ _DEFINITIONS = {
     "RC": "the share of walks that reach a fate, times one minus the normalised entropy of those fates",
     "UFP": "the share of a cell's walks that reach no outcome",
     "SOF": "the expected change of the ordering in one step along the velocity",
+}
+_HEADINGS = {
+    "ci_low": "interval from",
+    "ci_high": "interval to",
+    "pvalue": "p",
+    "padj": "adjusted p",
+    "log2fc": "log2 fold change",
+    "detected": "share of cells with it",
+    "q05": "5th percentile",
+    "q95": "95th percentile",
+    "sof": "forward movement",
 }
 _FIRST_SENTENCE = re.compile(r"^(?:\B'[^']*'|(?!\. ).)*")  # a quoted label may hold a full stop
 
@@ -43,6 +57,11 @@ def _terms(terms: Iterable[str], labels: Iterable[str]) -> re.Pattern[str]:
     word = rf"\b(?P<term>{'|'.join(terms)})\b"
     kept = sorted((label for label in labels if re.search(word, label)), key=len, reverse=True)
     return re.compile("|".join([*map(re.escape, kept), "`[^`]*`", word]))
+
+
+def heading(column: str) -> str:
+    """Give a column's name in words. The files keep the names of `get`."""
+    return _HEADINGS.get(column, column.removeprefix("n_").replace("_", " "))
 
 
 def first_sentence(message: str) -> str:

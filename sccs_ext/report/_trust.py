@@ -86,12 +86,12 @@ def _validation(fit: Fit) -> Iterator[Verdict]:
     if len(placed):
         span = " to ".join(dict.fromkeys([percent(placed.min()), percent(placed.max())]))
         text = (
-            f"The model tells {'the other' if doubted else 'the'} fates apart where they part: with the labels of each "
-            f"fate's earliest cells hidden, it put {span} of them back."
+            f"The model passed its test for {'the other fates' if doubted else 'every fate'}: with the labels of each "
+            f"fate's youngest cells hidden, it assigned {span} of them correctly."
         )
         yield Verdict(level="ok", text=text)
     if not fit.model.known_shares:
-        text = "No such test can check how many cells go to each fate, or the cells further up in the root."
+        text = "That test cannot check how many cells go to each fate, or the predictions for the earliest root cells."
         yield Verdict(level="info", text=text)
     if fit.model.velocity_effect == "hurt":
         yield Verdict(level="info", text="The RNA velocity did not help in these data.")
@@ -101,8 +101,8 @@ def _clones(fit: Fit) -> Iterator[Verdict]:
     if (check := clone_check(fit)) is None:
         return
     cells = f"the root cells of day {check['day']}" if check["day"] else "the root cells"
-    opening = f"Tested on {check['n_clones']:,} barcoded clones that were kept from the model, for {cells}"
-    text = _skill(opening, skill_figure(check))
+    evidence = f"{check['n_clones']:,} barcoded clones that the model had not seen, for {cells}"
+    text = _skill(evidence, skill_figure(check))
     found = fit.diagnostics
     details = list(found["message"][found["code"].isin(_OF_CLONES)])
     if any("too few to tell" in message for message in details):
@@ -134,8 +134,7 @@ def _sensitivity(fit: Fit, labels: list[str]) -> Iterator[Verdict]:
         table = get.conclusions(fit.adata, key=fit.key, result=name)
         table = table[(table["topic"] == "leading fate") | ((table["topic"] == "size") & ~table["holds"])]
         if len(table):
-            statements = " ".join(table["statement"]).replace("Root CFA", "The CFA").replace("root CFA", "CFA")
-            text = f"The model's settings were varied. {plain(statements, labels)}"
+            text = f"The model's settings were varied. {plain(' '.join(table['statement']), labels)}"
             yield Verdict(level="ok" if table["holds"].all() else "warning", text=text)
 
 
@@ -147,14 +146,14 @@ def _observed(fit: Fit, beside: Mapping[str, Record]) -> Iterator[Verdict]:
         table = get.calibration(fit.adata, key=key)
         for row in table[(table["prediction"] == "CFA") & table["fate"].isna()].itertuples():
             cells = f"cells of day {row.day}" if "day" in table else "cells"
-            text = _skill(f"Against what {row.n_cells:,} {cells} were seen to become", f"{row.skill:z.2f}")
+            text = _skill(f"what {row.n_cells:,} {cells} were seen to become", f"{row.skill:z.2f}")
             few = "clones_few" in set(record["diagnostics"]["code"])
             text += " Their clones are too few to tell." * few
             yield Verdict(level="info" if row.skill > 0 or few else "warning", text=text)
 
 
-def _skill(opening: str, figure: str) -> str:
+def _skill(evidence: str, figure: str) -> str:
     return (
-        f"{opening}, the predictions scored {figure}, where 1 is perfect and 0 is no better than giving every cell the "
-        "same chances."
+        f"The predictions were tested against {evidence}. They scored {figure}, where 1 is perfect and 0 is no better "
+        "than giving every cell the same chances."
     )

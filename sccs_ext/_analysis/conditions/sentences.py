@@ -24,8 +24,8 @@ _LEAN = {
     UNCHANGED: "{cells} show no clear change in lean towards {fate}",
 }
 _STEERING = {
-    LOWER: "by their velocity, {cells} steer less towards {fate}",
-    HIGHER: "by their velocity, {cells} steer more towards {fate}",
+    LOWER: "the RNA velocity of {cells} points less towards {fate}",
+    HIGHER: "the RNA velocity of {cells} points more towards {fate}",
 }
 _MATURITY = {LOWER: "{cells} are less mature", HIGHER: "{cells} are more mature"}
 

@@ -75,6 +75,7 @@ def plan_fit(
         "graph": {
             "source": str(source),
             "fingerprint": source.graph.fingerprint,
+            "strong_fingerprint": None if setup.inputs.graphs.directed else source.graph.strong_fingerprint,
             "directed": setup.inputs.graphs.directed,
             "own_cosines": isinstance(source, OwnCosines),
             "n_cells": adata.n_obs,

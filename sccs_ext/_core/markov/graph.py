@@ -1,5 +1,6 @@
 """A graph as the user brings it: converted to rows, and read once to validate and fingerprint it."""
 
+import zlib
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,6 +17,7 @@ _ROW_SLACK = 1e-5
 _COSINE_LIMIT = 1.001  # float32 cosines overshoot 1 a little
 _REMEDY = "Compute the matrix again, and check the velocities for NaN."
 _SCVELO_REMEDY = "Check the velocities for NaN, and run `sccs.pp.velocity_graph(adata)`."
+_FAINT = 0.01  # of the heaviest edge
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -105,6 +107,13 @@ class Graph:
     def fingerprint(self) -> str:
         """The same for equal graphs, whatever their sparse format or index type."""
         return "-".join(f"{part.digest:016x}" for part in self.parts)
+
+    @property
+    def strong_fingerprint(self) -> int:
+        """The same without the faintest edges, which `sc.tl.umap` of scanpy 1.11 sets to zero in the user's matrix."""
+        matrix = self.edges.matrix
+        strong = matrix.data >= _FAINT * self.edges.largest.max()
+        return zlib.crc32(matrix.data[strong].astype("<f4"), zlib.crc32(matrix.indices[strong].astype("<i4")))
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -19,6 +19,7 @@ from sccs_ext._store.metrics import METRICS
 from sccs_ext.pl._points import paint, sample
 from sccs_ext.pl._trust import marked
 from sccs_ext.report._cells import annotations, own_map
+from sccs_ext.report._terms import heading
 
 from .genes import held_genes
 from .packing import packed_json, packed_numbers
@@ -28,14 +29,13 @@ _MAX_VALUES = 5_000_000  # of the scores together, so that very many fates get f
 _MAX_LEVELS = 5_000  # a column with more is a measurement, and no use as a filter
 _MAX_ROWS = 100_000  # of the tables together
 _ROOM = 19_500_000  # bytes for the data, which Plotly brings to under 25 MB
-# Each tool's table, its heading, and the columns that are shown. The first holds genes.
+# Each tool's table, its title, and the columns that are shown. The first holds genes.
 _TABLES = {
     "screen": (get.screen, "Perturbations against the controls", ["perturbation", "metric", "fate", "effect"]),
     "fate_genes": (get.genes, "Genes that go with a fate", ["gene", "fate", "effect", "detected"]),
     "fate_markers": (get.markers, "Markers of each fate", ["gene", "fate", "log2fc", "detected"]),
     "gene_trends": (get.gene_trends, "Genes that change on the way", ["gene", "fate", "change", "peak"]),
 }
-_HEADINGS = {"padj": "adjusted p", "detected": "share of cells with it", "log2fc": "log2 fold change"}
 
 
 def explorer(fit: Fit, genes: list[str]) -> dict[str, Any]:
@@ -57,8 +57,8 @@ def explorer(fit: Fit, genes: list[str]) -> dict[str, Any]:
         "root": packed_numbers((fit.segment[cells] == 0).astype(float)),
         "fates": [{"name": marked(fit, fate), "color": fit.colors[fate]} for fate in fit.fates],
         "tips": [
-            {"text": escape(fate, quote=False), "x": x, "y": y, "xanchor": "left", "showarrow": False}
-            for fate, (x, y) in zip(fit.fates, 1.05 * arm_directions(len(fit.fates)), strict=True)
+            {"text": escape(fate, quote=False), "x": x, "y": y, "showarrow": False, "bgcolor": "#ffffffcc"}
+            for fate, (x, y) in zip(fit.fates, 0.9 * arm_directions(len(fit.fates)), strict=True)
         ],
         "grey": GREY,
         "tables": packed_json([_table(title, table, _MAX_ROWS // len(tables)) for title, table in tables.items()]),
@@ -120,10 +120,10 @@ def _score(feature: Feature, cells: np.ndarray) -> dict[str, Any]:
 
 def _tables(fit: Fit) -> dict[str, pd.DataFrame]:
     tables = {}
-    for tool, (read, heading, columns) in _TABLES.items():
+    for tool, (read, title, columns) in _TABLES.items():
         for name in fit.result_names(tool):
             table = read(fit.adata, key=fit.key, result=name)  # type: ignore[operator]
-            tables[heading if name == tool else f"{heading} ({name})"] = table[[*columns, "padj"]]
+            tables[title if name == tool else f"{title} ({name})"] = table[[*columns, "padj"]]
     return tables
 
 
@@ -138,7 +138,7 @@ def _table(title: str, table: pd.DataFrame, most: int) -> dict[str, Any]:
     rows = rows.assign(**{name: np.char.mod("%.3g", rows[name]).astype(float) for name in rows.select_dtypes("float")})
     return {
         "title": title,
-        "columns": [_HEADINGS.get(name, name) for name in rows],
+        "columns": list(map(heading, rows)),
         "rows": rows.astype(object).where(rows.notna(), None).to_numpy().tolist(),
         "total": len(table),
     }

@@ -19,7 +19,12 @@ def _section(section: Section, fit: Fit, record: Record) -> None:
         found = found[~found["code"].isin(["prediction_unskilled", "clones_few"])]
     list_findings(section, found)
     table = get.calibration(fit.adata, key=section.key)
-    section.figure("calibration", "A calibrated prediction lies on the diagonal.", pl.calibration, n_panels=len(table))
+    section.figure(
+        "calibration",
+        "Points lie on the diagonal if fates occur as often as predicted.",
+        pl.calibration,
+        n_panels=len(table),
+    )
     if "day" in table:
         section.text("The first day is the fair test. Later cells have parted from their sisters, and score low.")
     section.table("calibration", get.calibration(fit.adata, day="all", key=section.key), table)

@@ -45,15 +45,20 @@ def _section(section: Section, fit: Fit, record: Record) -> None:
     if "causes" in record:
         _causes(section, fit, record)
     many = {"n_panels": len(fit.fates)}
-    section.figure("replicates", "The value of each replicate.", pl.replicates, **many)
-    section.figure("effects", "Each effect is measured from its reference.", pl.effects, n_panels=n_contrasts)
+    section.figure("replicates", "Each point is one biological replicate.", pl.replicates, **many)
+    section.figure("effects", "How much each condition differs from the reference.", pl.effects, n_panels=n_contrasts)
     shown = table[table["metric"].isin([first, *_CAUSES, "log_ratio"])]
     section.table("comparison", table, shown[_COLUMNS].round(12))
     if effects["earlier"][effects["test"] == "pair"].nunique() > 1:
         section.figure("posthoc", "All pairs of conditions.", pl.posthoc, **many)
     _curves(section, fit, record, first)
     if params["condition"] in fit.adata.obs or "formula" in params:
-        section.figure("condition_stars", "One star for each condition.", pl.condition_stars, n_panels=len(counts))
+        section.figure(
+            "condition_stars",
+            "Each condition's cells, from the root into each fate.",
+            pl.condition_stars,
+            n_panels=len(counts),
+        )
     section.table("replicates", replicates, link_only=True)
 
 
@@ -74,9 +79,11 @@ def _causes(section: Section, fit: Fit, record: Record) -> None:
 def _curves(section: Section, fit: Fit, record: Record, metric: str) -> None:
     many = {"n_panels": len(fit.fates)}
     if metric in set(record["trends"]["metric"]):
-        section.figure("condition_trends", "Each condition along the ordering.", pl.condition_trends, **many)
+        section.figure(
+            "condition_trends", "Each condition's cells, from the earliest to the latest.", pl.condition_trends, **many
+        )
     if len(record.get("divergence", ())):
-        section.figure("divergence", "Where along the ordering the conditions part.", pl.divergence, **many)
+        section.figure("divergence", "At which stage the conditions begin to differ.", pl.divergence, **many)
         section.table("divergence", get.divergence(fit.adata, key=fit.key, result=section.result), link_only=True)
 
 

@@ -17,7 +17,7 @@ _SPEARMAN_UNITS = {
 
 
 def _section(section: Section, fit: Fit, record: Record) -> None:
-    description = "Genes that go with the score, at the same point of the ordering."
+    description = "The genes that are higher in cells that lean to each fate than in others of the same maturity."
     section.figure("genes", description, pl.genes, n_panels=record["table"]["fate"].nunique())
     section.table("genes", get.genes(fit.adata, key=fit.key, result=section.result), link_only=True)
 
@@ -38,7 +38,8 @@ def _methods(fit: Fit, record: Record) -> Iterator[str]:
         score = f"the difference in {score} between {in_words(params['contrast'])}"
     if "split" in params:
         score = f"the chance of each branch of the split {params['split']}"
-    opening = f"Genes were associated with {score} (cells: {params['population']}) by"
+    cells = "the root and the earliest third of each fate" if params["population"] == "fork" else params["population"]
+    opening = f"Genes were associated with {score} (cells: {cells}) by"
     correction = "with Benjamini-Hochberg correction for each fate."
     if inference in _SPEARMAN_UNITS:
         unit = _SPEARMAN_UNITS[inference]

@@ -9,7 +9,12 @@ from sccs_ext.report._tool import Record, Tool
 
 
 def _section(section: Section, fit: Fit, record: Record) -> None:
-    section.figure("markers", "Each fate's own cells against the root.", pl.markers, n_panels=len(fit.fates))
+    section.figure(
+        "markers",
+        "The genes that are higher in each fate's own cells than in the root.",
+        pl.markers,
+        n_panels=len(fit.fates),
+    )
     section.table("markers", get.markers(fit.adata, key=fit.key, result=section.result), link_only=True)
 
 

@@ -6,13 +6,17 @@ from sccs_ext import get, pl
 from sccs_ext._store.fit import Fit
 from sccs_ext._utils.findings import in_words
 from sccs_ext.report._parts import Section, Verdict
+from sccs_ext.report._terms import plain
 from sccs_ext.report._tool import Record, Tool
 
 
 def _section(section: Section, fit: Fit, record: Record) -> None:
     table = get.conclusions(fit.adata, key=fit.key, result=section.result)
     section.verdicts(
-        [Verdict(level="ok" if row.holds else "warning", text=row.statement) for row in table.itertuples()]
+        [
+            Verdict(level="ok" if row.holds else "warning", text=plain(row.statement, fit.fates))
+            for row in table.itertuples()
+        ]
     )
     section.figure("sensitivity", "The root's scores under each setting.", pl.sensitivity)
     section.table("sensitivity", get.sensitivity(fit.adata, key=fit.key, result=section.result), link_only=True)

@@ -12,12 +12,16 @@ from sccs_ext.report._tool import Record, Tool
 
 def _section(section: Section, fit: Fit, record: Record) -> None:
     meaning(section, record["meaning"])
-    section.figure("state_assignment", "How well expression tells the segments apart.", pl.state_assignment)
+    section.figure("state_assignment", "How well expression tells the root and the fates apart.", pl.state_assignment)
     section.table(
         "state_assignment", get.state_assignment(fit.adata, key=fit.key, result=section.result), link_only=True
     )
     if fit.mode == FUTURE:
-        section.figure("uncertainty", "Hard to place is not the same as undecided.", pl.uncertainty)
+        section.figure(
+            "uncertainty",
+            "A cell may be hard to label now, or undecided about its future. This tells the two apart.",
+            pl.uncertainty,
+        )
 
 
 def _methods(fit: Fit, record: Record) -> Iterator[str]:

@@ -19,9 +19,11 @@ def _section(section: Section, fit: Fit, record: Record) -> None:
     direction = record["tool"]
     name = fit.chosen
     section = replace(section, result=None)  # the plots take a trace by its name
-    section.text(f"The {direction} of these cells: {record['params']['cells']}. They are inferred, not observed.")
+    section.text(f"Cells that were traced: {record['params']['cells']}. Their {direction} are inferred, not observed.")
     if (basis := usual_basis(fit.adata)) is not None:
-        section.figure(f"{direction}_map", "On your embedding.", pl.fate_map, name, basis=basis, max_cells=MAX_CELLS)
+        section.figure(
+            f"{direction}_map", f"Where the {direction} lie.", pl.fate_map, name, basis=basis, max_cells=MAX_CELLS
+        )
     if len(table := get.flow(fit.adata, name, key=fit.key)):
         section.figure(direction, f"The labels that hold the {direction}.", pl.flow, name)
         section.table(direction, table, link_only=True)
