@@ -74,7 +74,7 @@ async function draw() {
     dragmode: "lasso",
     hovermode: "closest",
     uirevision: map.title,
-    selectionrevision: Math.random(),
+    selectionrevision: Math.random(), // so that our selection replaces its own
   };
   const modeBarButtons = [["lasso2d", "select2d", "zoom2d", "pan2d", "resetScale2d", "toImage"]];
   await Plotly.react("map", points, layout, { modeBarButtons, displayModeBar: true, displaylogo: false, responsive: true });
@@ -150,10 +150,10 @@ function colorByGene(typed) {
 
 // The selection
 
-function select(cells, { redraw = true, keepKey = false } = {}) {
+function select(cells, { keepKey = false } = {}) {
   selection = cells && new Set(cells);
   if (!keepKey) for (const button of $("legend").children) button.ariaPressed = "false";
-  return redraw ? draw() : summarise();
+  draw();
 }
 
 function selectLevels(event) {
@@ -254,7 +254,12 @@ await colorBy(colorings[0]);
 const cellAt = (point) => traces[point.curveNumber][point.pointIndex];
 $("map").on("plotly_hover", ({ points, event }) => describe(cellAt(points[0]), event.offsetX < $("map").clientWidth / 2));
 $("map").on("plotly_unhover", () => ($("cell").textContent = ""));
-$("map").on("plotly_selected", (event) => event && select(event.points.map(cellAt), { redraw: false }));
-$("map").on("plotly_deselect", () => select(null));
+$("map").on("plotly_selected", async (event) => {
+  if (!event?.selections?.length) return;
+  const cells = event.points.map(cellAt);
+  // Plotly would apply the outline again after each change of map or filter.
+  await Plotly.relayout("map", { selections: [] });
+  select(cells);
+});
 (await unpack(data.tables).json()).forEach(addTable);
 document.body.dataset.ready = "";
