@@ -10,21 +10,9 @@ Function = TypeVar("Function", bound=Callable[..., object])
 
 # Each text is a whole entry of a Parameters section. Texts that only one feature needs stay with that feature.
 COMMON = {
-    "fitted": """
-        adata
-            Data with a fit.
-        """,
-    "after_tool": """
-        adata
-            Data after that tool.
-        """,
-    "compared": """
-        adata
-            Data after :func:`~sccs_ext.tl.compare_conditions`.
-        """,
     "key": """
         key
-            The fit's ``key_added``.
+            The ``key_added`` of the fit, or of whichever result is read.
         """,
     "result": """
         result
@@ -61,6 +49,37 @@ COMMON = {
             Only this fate, or these.
         """,
 }
+# Calls that belong together, and name each other under See Also.
+FAMILIES = (
+    "pp.preflight tl.future_fate get.summary get.cells pl.fate_map pl.star pl.validation",
+    "get.validation pl.validation tl.sensitivity",
+    "get.ordering pl.ordering pp.ordering",
+    "get.anchors pl.anchors pl.fate_map",
+    "get.composition pl.composition get.simplex pl.simplex pl.heatmap pl.reach_specificity",
+    "get.flow pl.flow tl.trace get.clones pl.clones",
+    "get.trends get.trend_curves pl.trends tl.gene_trends",
+    "tl.instantaneous get.rose pl.rose get.branch_velocity pl.branch_velocity get.velocity_grid pl.velocity_grid",
+    "tl.future_fate tl.transfer",
+)
+# The same for a tool and the tables and plots that read its result.
+TOOL_FAMILIES = (
+    "tl.sensitivity get.sensitivity get.conclusions pl.sensitivity",
+    "tl.decisions get.decisions pl.decisions",
+    "tl.fate_genes get.genes pl.genes",
+    "tl.fate_markers get.markers pl.markers",
+    "tl.enrichment get.enrichment pl.enrichment",
+    "tl.gene_trends get.gene_trends get.trend_partings get.trend_differences pl.cascade pl.trend_clusters",
+    "tl.compare_conditions get.comparison get.causes pl.causes pl.effects pl.posthoc get.divergence pl.divergence",
+    "tl.compare_conditions get.replicates pl.replicates pl.condition_heatmap pl.condition_stars",
+    "tl.compare_conditions get.condition_trends pl.condition_trends",
+    "tl.screen get.screen pl.screen",
+    "tl.fate_uncertainty get.uncertainty pl.intervals",
+    "tl.state_assignment get.state_assignment pl.state_assignment get.ambiguity pl.uncertainty",
+    "tl.competing_rates get.rates get.incidence pl.rates",
+    "tl.calibration get.calibration get.reliability pl.calibration",
+    "tl.veloviz get.veloviz pl.veloviz",
+    "tl.veloviz_sweep get.veloviz_sweep pl.veloviz_sweep",
+)
 # The first lines of the examples that several functions have in common.
 _EXAMPLES = {
     "example_fit": """
@@ -123,6 +142,8 @@ _EXAMPLES = {
 }
 
 _PLACEHOLDER = re.compile(r"^\{(\w+)\}$", re.MULTILINE)
+_SECTION = re.compile(r"\n+(\w[\w ]+)\n-{3,}\n")
+_SECTIONS = ("Parameters", "Returns", "See Also", "Notes", "References", "Examples")
 
 
 def doc_params(**texts: str) -> Callable[[Function], Function]:
@@ -140,7 +161,29 @@ def doc_params(**texts: str) -> Callable[[Function], Function]:
     return fill
 
 
-def fill_docstrings(functions: Iterable[Callable[..., object]]) -> None:
-    """Fill in this module's texts for all the public functions of a package."""
-    for function in functions:
-        doc_params()(function)
+def fill_docstrings(functions: Iterable[Callable[..., object]], **texts: str) -> None:
+    """Complete the public functions' docstrings with each shared parameter that they leave out, and with See Also.
+
+    `texts` holds further parameters, or sections, that all these functions share.
+    """
+    for function in map(doc_params(), functions):
+        name = f"{function.__module__.split('.')[1]}.{function.__name__}"
+        summary, *parts = _SECTION.split(function.__doc__ or "")
+        sections = texts | dict(zip(parts[::2], parts[1::2], strict=True))
+        own = sections.get("Parameters", "")
+        described = re.findall(r"\w+", " ".join(re.findall(r"^\w.*", own, re.MULTILINE)))
+        shared = COMMON | texts | {"adata": _data_for(name)}
+        left_out = [shared[each] for each in inspect.signature(function).parameters if each not in described]
+        entries = [textwrap.dedent(text).strip() for text in left_out]
+        entries.insert("adata" not in described, own)
+        sections["Parameters"] = "\n".join(filter(None, entries))
+        families = [family.split() for family in (*FAMILIES, *TOOL_FAMILIES) if name in family.split()]
+        related = dict.fromkeys(other for family in families for other in family if other != name)
+        sections["See Also"] = ", ".join(f"sccs_ext.{other}" for other in related)
+        written = [f"{title}\n{'-' * len(title)}\n{sections[title]}" for title in _SECTIONS if sections.get(title)]
+        function.__doc__ = "\n\n".join([summary, *written])
+
+
+def _data_for(name: str) -> str:
+    tool = next((family.split()[0] for family in TOOL_FAMILIES if name in family.split()[1:]), None)
+    return f"adata\n    Data after :func:`~sccs_ext.{tool}`." if tool else "adata\n    Data with a fit."

@@ -24,10 +24,8 @@ def clones(adata: AnnData, clones: CellValues | None = None, *, key: str = "sccs
 
     Parameters
     ----------
-    {fitted}
     clones
         Barcodes, as in :func:`~sccs_ext.tl.future_fate`. By default those of the fit.
-    {key}
 
     Returns
     -------

@@ -23,11 +23,8 @@ def comparison(
 
     Parameters
     ----------
-    {after_tool}
     metrics
         Only these metrics, by any of their names.
-    {key}
-    {result}
 
     Returns
     -------
@@ -44,12 +41,6 @@ def comparison(
 
 def causes(adata: AnnData, *, key: str = "sccs", result: str | None = None) -> pd.DataFrame:
     """Get one sentence for each fate on why the conditions differ.
-
-    Parameters
-    ----------
-    {compared}
-    {key}
-    {result}
 
     Returns
     -------
@@ -74,11 +65,8 @@ def replicates(
 
     Parameters
     ----------
-    {after_tool}
     metrics
         Only these metrics, by any of their names.
-    {key}
-    {result}
 
     Returns
     -------
@@ -99,11 +87,8 @@ def condition_trends(
 
     Parameters
     ----------
-    {compared}
     metrics
         Only these metrics, by any of their names. Abundance and maturity have no curve.
-    {key}
-    {result}
 
     Returns
     -------
@@ -124,11 +109,8 @@ def divergence(
 
     Parameters
     ----------
-    {compared}
     metrics
         Only these metrics, by any of their names. Abundance and maturity have no curve.
-    {key}
-    {result}
 
     Returns
     -------
@@ -163,12 +145,9 @@ def screen(
 
     Parameters
     ----------
-    {after_tool}
     by
         ``"guide"`` gives each ``guide`` on its own, without ``padj``. One that ``is_control`` is tested against the
         other controls, so about 5% of their p-values should be under 0.05.
-    {key}
-    {result}
 
     Returns
     -------

@@ -9,12 +9,6 @@ from sccs_ext._store.fit import Fit
 def decisions(adata: AnnData, *, key: str = "sccs", result: str | None = None) -> pd.DataFrame:
     """Get the splits of :func:`~sccs_ext.tl.decisions`, one row for each, the earliest first.
 
-    Parameters
-    ----------
-    {after_tool}
-    {key}
-    {result}
-
     Returns
     -------
     pandas.DataFrame

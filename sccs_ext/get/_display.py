@@ -26,7 +26,6 @@ def velocity_grid(adata: AnnData, *, density: float = 0.6, key: str = "sccs") ->
         Data with a fit. Of more than 20,000 selected cells, a fixed random sample is used.
     density
         As in ``scv.pl.velocity_embedding_grid``: 1 gives 50 by 50 points.
-    {key}
 
     Returns
     -------
@@ -49,10 +48,8 @@ def rose(adata: AnnData, *, n_bins: int = 36, key: str = "sccs") -> pd.DataFrame
 
     Parameters
     ----------
-    {fitted}
     n_bins
         Number of sectors.
-    {key}
 
     Returns
     -------
@@ -80,10 +77,8 @@ def branch_velocity(adata: AnnData, *, n_bins: int = 10, key: str = "sccs") -> p
 
     Parameters
     ----------
-    {fitted}
     n_bins
         Bins along each arm.
-    {key}
 
     Returns
     -------
@@ -123,7 +118,6 @@ def velocity_field(adata: AnnData, *, basis: str = "umap", n_bins: int = 22, key
         The embedding in `obsm`, with or without its ``X_``.
     n_bins
         Squares along the embedding's longer side. Those with fewer than three cells are left out.
-    {key}
 
     Returns
     -------

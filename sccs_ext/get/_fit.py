@@ -22,10 +22,8 @@ def cells(adata: AnnData, metrics: str | Sequence[str] | None = None, *, key: st
 
     Parameters
     ----------
-    {fitted}
     metrics
         Only these metrics, by any of their names. By default, everything.
-    {key}
 
     Returns
     -------
@@ -60,14 +58,12 @@ def summary(adata: AnnData, *, groupby: str | None = None, full: bool = False, k
 
     Parameters
     ----------
-    {fitted}
     groupby
         An `obs` column, for those rows in each ``group``. To test a difference between groups, use
         :func:`~sccs_ext.tl.compare_conditions`: these means share one graph, which dilutes it. On a time course
         with clones, groups are scored without the cells' own sisters, which sharpen only some days.
     full
         Give the mean of every metric, and the rows of every ``segment``: the root, each fate's own cells and the rest.
-    {key}
 
     Returns
     -------
@@ -150,7 +146,6 @@ def anchors(adata: AnnData, *, key: str = "sccs") -> pd.DataFrame:
     ----------
     adata
         Data with a fit by :func:`~sccs_ext.tl.future_fate`.
-    {key}
 
     Returns
     -------

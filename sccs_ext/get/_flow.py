@@ -24,7 +24,6 @@ def flow(adata: AnnData, trace: str | None = None, *, key: str = "sccs") -> pd.D
         Data with a fit by :func:`~sccs_ext.tl.future_fate` that had a `time`, or with a trace.
     trace
         The name of a result of :func:`~sccs_ext.tl.trace`, such as ``"ancestors"``, to get the labels that hold it.
-    {key}
 
     Returns
     -------
@@ -41,10 +40,6 @@ def flow(adata: AnnData, trace: str | None = None, *, key: str = "sccs") -> pd.D
 
         For a trace, one row for each ``label`` on each earlier or later ``day``, with its ``n_cells``, its ``share`` of
         that day's trace, and its ``enrichment`` over the day's cells. On a snapshot, traced cells are left out.
-
-    See Also
-    --------
-    sccs_ext.pl.flow
     """
     fit = Fit(adata, key, mode=FUTURE)
     if trace is not None:

@@ -30,11 +30,8 @@ def gene_trends(
 
     Parameters
     ----------
-    {after_tool}
     {fate}
     {n}
-    {key}
-    {result}
 
     Returns
     -------
@@ -66,8 +63,6 @@ def trend_differences(
         Data after :func:`~sccs_ext.tl.gene_trends` with a `condition` and a `replicate`.
     {fate}
     {n}
-    {key}
-    {result}
 
     Returns
     -------
@@ -95,12 +90,8 @@ def trend_partings(
 
     Parameters
     ----------
-    adata
-        Data after :func:`~sccs_ext.tl.gene_trends`.
     fates
         Two or more fates, of which every pair is compared. By default all.
-    {key}
-    {result}
 
     Returns
     -------
@@ -136,7 +127,6 @@ def trend_curves(
 
     Parameters
     ----------
-    {fitted}
     features
         Metrics, numeric `obs` columns or genes. By default CFA (or affinity).
     {fate}
@@ -147,8 +137,6 @@ def trend_curves(
         as in :func:`~sccs_ext.tl.gene_trends` if that was run and genes are named, and else the rank.
     layer, use_raw
         Where to read genes, as in scanpy. By default where :func:`~sccs_ext.tl.gene_trends` did.
-    {key}
-    {result}
 
     Returns
     -------

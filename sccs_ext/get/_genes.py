@@ -29,11 +29,8 @@ def genes(
 
     Parameters
     ----------
-    {after_tool}
     {fate}
     {n}
-    {key}
-    {result}
 
     Returns
     -------
@@ -63,11 +60,8 @@ def markers(
 
     Parameters
     ----------
-    {after_tool}
     {fate}
     {n}
-    {key}
-    {result}
 
     Returns
     -------
@@ -92,11 +86,8 @@ def enrichment(
 
     Parameters
     ----------
-    {after_tool}
     {fate}
     {n}
-    {key}
-    {result}
 
     Returns
     -------

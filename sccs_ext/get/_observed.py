@@ -12,21 +12,12 @@ from sccs_ext._utils.findings import suggestion
 def rates(adata: AnnData, *, key: str = "sccs_rates") -> pd.DataFrame:
     """Get the rates of :func:`~sccs_ext.tl.competing_rates`.
 
-    Parameters
-    ----------
-    {after_tool}
-    {key}
-
     Returns
     -------
     pandas.DataFrame
         For each ``fate``: ``n_events``, ``time_at_risk``, the ``rate`` and the eventual ``probability``, each with
         ``_low`` and ``_high``, and the posterior predictive p-values ``constant_p`` and ``constant_p_overall``. A small
         one means that rates change with time.
-
-    See Also
-    --------
-    sccs_ext.tl.competing_rates, sccs_ext.get.incidence, sccs_ext.pl.rates
 
     Examples
     --------
@@ -40,21 +31,11 @@ def rates(adata: AnnData, *, key: str = "sccs_rates") -> pd.DataFrame:
 def incidence(adata: AnnData, *, key: str = "sccs_rates") -> pd.DataFrame:
     """Get the probability of having taken each fate by each time.
 
-    Parameters
-    ----------
-    adata
-        Data after :func:`~sccs_ext.tl.competing_rates`.
-    {key}
-
     Returns
     -------
     pandas.DataFrame
         For each ``fate`` and ``time``: the ``incidence`` under constant rates with ``ci_low`` and ``ci_high``, and the
         ``observed`` Aalen-Johansen estimate, which does not assume them.
-
-    See Also
-    --------
-    sccs_ext.tl.competing_rates, sccs_ext.get.rates, sccs_ext.pl.rates
 
     Examples
     --------
@@ -70,8 +51,6 @@ def calibration(adata: AnnData, *, day: str | float | None = None, key: str = "s
 
     Parameters
     ----------
-    {after_tool}
-    {key}
     day
         If clones were judged by day: the one to show, or ``"all"``. By default the first, which is the fair test.
 
@@ -82,10 +61,6 @@ def calibration(adata: AnnData, *, day: str | float | None = None, key: str = "s
         share, ``brier`` and ``log_loss`` beside ``base_brier`` and ``base_log_loss``, the Brier ``skill`` (1 is
         perfect, 0 the base rate), the ``base_rate``, and ``n_left_out``. A row without a fate scores all at once. With
         ``clones``, also ``n_clones`` and the skill's 95% interval between them, ``skill_low`` and ``skill_high``.
-
-    See Also
-    --------
-    sccs_ext.tl.calibration, sccs_ext.get.reliability, sccs_ext.pl.calibration
 
     Examples
     --------
@@ -101,8 +76,6 @@ def reliability(adata: AnnData, *, day: str | float | None = None, key: str = "s
 
     Parameters
     ----------
-    {after_tool}
-    {key}
     day
         If clones were judged by day: the one to show, or ``"all"``. By default the first, which is the fair test.
 
@@ -111,10 +84,6 @@ def reliability(adata: AnnData, *, day: str | float | None = None, key: str = "s
     pandas.DataFrame
         For each ``prediction``, ``fate`` and bin: the mean ``predicted`` and ``observed`` share, the latter's ``sem``
         between cells or clones, and ``n_cells``.
-
-    See Also
-    --------
-    sccs_ext.tl.calibration, sccs_ext.get.calibration, sccs_ext.pl.calibration
 
     Examples
     --------

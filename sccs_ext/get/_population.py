@@ -19,11 +19,6 @@ from sccs_ext._utils.arguments import check_choice
 def ordering(adata: AnnData, *, key: str = "sccs") -> pd.DataFrame:
     """Get the evidence that the ordering runs from the root to the fates, and with the velocity.
 
-    Parameters
-    ----------
-    {fitted}
-    {key}
-
     Returns
     -------
     pandas.DataFrame
@@ -60,7 +55,6 @@ def composition(
 
     Parameters
     ----------
-    {fitted}
     by
         Divide cells by their dominant ``"fate"``, or by their ``"status"``.
     groupby
@@ -69,7 +63,6 @@ def composition(
     population
         The cells to count: fates, labels, cell names, a mask, ``"selected"`` or ``"all"``. By default the root if
         there is a `groupby`, and else all selected cells.
-    {key}
 
     Returns
     -------
@@ -105,11 +98,6 @@ def simplex(adata: AnnData, *, key: str = "sccs") -> pd.DataFrame:
     """Get each cell's place between the fates: the mean of their corners on a circle, weighted by its CFA.
 
     With more than three fates, different CFA can give the same place. With two, ``y`` is the cell's reach.
-
-    Parameters
-    ----------
-    {fitted}
-    {key}
 
     Returns
     -------

@@ -15,12 +15,6 @@ _STEADY_CELLS = 0.9
 def sensitivity(adata: AnnData, *, key: str = "sccs", result: str | None = None) -> pd.DataFrame:
     """Get the root's means under each setting of :func:`~sccs_ext.tl.sensitivity`.
 
-    Parameters
-    ----------
-    {after_tool}
-    {key}
-    {result}
-
     Returns
     -------
     pandas.DataFrame
@@ -34,13 +28,6 @@ def sensitivity(adata: AnnData, *, key: str = "sccs", result: str | None = None)
 
 def conclusions(adata: AnnData, *, key: str = "sccs", result: str | None = None) -> pd.DataFrame:
     """Get the fit's conclusions about the root, and whether each holds under every setting tried.
-
-    Parameters
-    ----------
-    adata
-        Data after :func:`~sccs_ext.tl.sensitivity`.
-    {key}
-    {result}
 
     Returns
     -------

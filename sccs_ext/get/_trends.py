@@ -34,14 +34,12 @@ def trends(
 
     Parameters
     ----------
-    {fitted}
     features
         Metrics, numeric `obs` columns or genes. By default CFA (or affinity).
     n_bins
         Bins in the root and in each fate; fewer if a bin would have under 10 cells.
     layer, use_raw
         Where to read genes, as in scanpy.
-    {key}
 
     Returns
     -------

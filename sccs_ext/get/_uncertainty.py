@@ -11,21 +11,11 @@ from sccs_ext._store.metrics import FUTURE
 def state_assignment(adata: AnnData, *, key: str = "sccs", result: str | None = None) -> pd.DataFrame:
     """Get the check of the model behind :func:`~sccs_ext.tl.state_assignment`, out of fold.
 
-    Parameters
-    ----------
-    {after_tool}
-    {key}
-    {result}
-
     Returns
     -------
     pandas.DataFrame
         For each labelled ``segment`` of ``n_cells``, the ``share`` ``assigned`` to each segment and the mean
         ``posterior`` of it. The model's ``accuracy``, ``log_loss``, ``base_log_loss`` and ``calibration_error`` repeat.
-
-    See Also
-    --------
-    sccs_ext.tl.state_assignment, sccs_ext.pl.state_assignment
 
     Examples
     --------
@@ -44,22 +34,12 @@ def uncertainty(adata: AnnData, *, key: str = "sccs", result: str | None = None)
     An interval says how far a score would move with other cells from the same tissue. It does not say where the true
     probability lies. :func:`~sccs_ext.pl.intervals` draws this table.
 
-    Parameters
-    ----------
-    {after_tool}
-    {key}
-    {result}
-
     Returns
     -------
     pandas.DataFrame
         For each ``metric`` and ``fate``: the fit's ``estimate``, its ``ci_low`` and ``ci_high``, the share of draws in
         which that fate ``leads``, and the draws' ``mean``. ``from_cells``, ``from_models`` and ``from_velocity`` are
         each source's share of the interval's squared width. An interval that cannot be trusted is NaN.
-
-    See Also
-    --------
-    sccs_ext.tl.fate_uncertainty, sccs_ext.pl.intervals, sccs_ext.get.cells
 
     Examples
     --------
@@ -87,24 +67,16 @@ def ambiguity(
 
     Parameters
     ----------
-    adata
-        Data after :func:`~sccs_ext.tl.state_assignment`.
     threshold
         An entropy counts as high from this share of that of a coin toss between two options.
     uncertainty
         The ``key_added`` of :func:`~sccs_ext.tl.fate_uncertainty`, to take the fate entropy from that result.
-    {key}
-    {result}
 
     Returns
     -------
     pandas.DataFrame
         Each cell's ``state_entropy``; its ``fate_entropy``, from :func:`~sccs_ext.tl.fate_uncertainty` if that ran and
         else 1 - FFS; and its ``kind``. ``attrs["cuts"]`` holds the two entropies that part the kinds.
-
-    See Also
-    --------
-    sccs_ext.tl.state_assignment, sccs_ext.pl.uncertainty
 
     Examples
     --------

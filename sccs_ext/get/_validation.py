@@ -24,7 +24,6 @@ def validation(adata: AnnData, *, key: str = "sccs") -> pd.DataFrame:
     ----------
     adata
         Data with a fit by :func:`~sccs_ext.tl.future_fate`, under any model but ``"original"``.
-    {key}
 
     Returns
     -------

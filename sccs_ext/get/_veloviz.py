@@ -12,11 +12,6 @@ from sccs_ext._store.ledger import plain, read_record, read_slot
 def veloviz(adata: AnnData, *, key: str = "veloviz") -> pd.DataFrame:
     """Get the layout of :func:`~sccs_ext.tl.veloviz`.
 
-    Parameters
-    ----------
-    {after_tool}
-    {key}
-
     Returns
     -------
     pandas.DataFrame
@@ -33,7 +28,6 @@ def veloviz_sweep(adata: AnnData, *, key: str = "veloviz") -> pd.DataFrame:
 
     Parameters
     ----------
-    {after_tool}
     key
         The ``key_added`` of :func:`~sccs_ext.tl.veloviz`.
 

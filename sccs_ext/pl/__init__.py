@@ -1,11 +1,14 @@
 """Plots of what is stored. They work after a reload and change no result."""
 
+from sccs_ext._utils.docs import fill_docstrings
+
 from ._clones import clones
 from ._conditions import condition_heatmap, condition_stars, condition_trends, replicates
 from ._decisions import decisions
 from ._display import branch_velocity, rose, velocity_grid
 from ._effects import causes, divergence, effects, posthoc
 from ._fate_map import fate_map
+from ._figure import PLOT_DOCS
 from ._flow import flow
 from ._genes import enrichment, genes, markers
 from ._models import validation
@@ -59,3 +62,4 @@ __all__ = [
     "veloviz",
     "veloviz_sweep",
 ]
+fill_docstrings((globals()[name] for name in __all__), **PLOT_DOCS)

@@ -24,13 +24,8 @@ def clones(
 
     Parameters
     ----------
-    {fitted}
     clones
         Barcodes. By default those of the fit.
-
-    See Also
-    --------
-    sccs_ext.get.clones
 
     Examples
     --------

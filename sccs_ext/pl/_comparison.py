@@ -127,7 +127,7 @@ def by_measure(
     """A titled panel for each metric and fate, with its rows."""
     parts: Any = list(table.fillna({"fate": ""}).groupby(["metric", "fate"], sort=False))
     for panel, ((metric, fate), rows) in zip(panels(len(parts), ax, size), parts, strict=True):
-        panel.set_title(measure_label(metric, fate))
+        panel.set_title(fate if fate and COMPARED[metric].plain else measure_label(metric, fate))
         yield panel, rows, (metric, fate)
 
 
@@ -136,9 +136,9 @@ def measure_label(metric: str, fate: Any) -> str:
     return COMPARED[metric].label(fate if isinstance(fate, str) and fate else None)
 
 
-def axis_label(metric: str) -> str:
-    """A metric's name, with its unit if it has one."""
-    return COMPARED[metric].label() + _UNITS.get(metric, "")
+def axis_label(metric: str, fate: str | None = None) -> str:
+    """A metric's name, with its unit if it has one. A chance or a probability names its fate."""
+    return COMPARED[metric].label(fate if COMPARED[metric].plain else None) + _UNITS.get(metric, "")
 
 
 def ordering_label(fit: Fit) -> str:
@@ -160,9 +160,9 @@ def value_limits(metric: str, shown: pd.DataFrame, table: pd.DataFrame) -> tuple
     return low, low + span
 
 
-def effect_label(metric: str) -> str:
+def effect_label(metric: str, fate: str | None = None) -> str:
     """The same for a difference."""
-    label = axis_label(metric)
+    label = axis_label(metric, fate)
     return f"Effect on {label[0].lower()}{label[1:]}"
 
 

@@ -57,14 +57,9 @@ def replicates(
 
     Parameters
     ----------
-    {compared}
     metrics
         Metrics by any of their names, one panel for each and each fate. By default each fate's share of the fate
         cells, with the test of its abundance.
-
-    See Also
-    --------
-    sccs_ext.get.replicates, sccs_ext.pl.effects
 
     Examples
     --------
@@ -92,7 +87,7 @@ def replicates(
         panel.scatter(x, rows["value"], 20, [colors[name] for name in rows["condition"]], linewidths=0, zorder=3)
         own = tests[(tests["metric"] == metric) & (tests["fate"] == fate)]
         panel.set_title(f"{panel.get_title()}\n{_headline(own, params)}", fontsize=9)
-        panel.set(xlabel=params["condition"], ylabel=axis_label(metric))
+        panel.set(xlabel=params["condition"], ylabel=axis_label(metric, fate))
         panel.set_ylim(value_limits(metric, rows[["value"]], table))
         if as_shares:
             panel.set(ylabel="Share of the fate cells", ylim=np.array([-0.03, 1.05]) * table["value"].max())
@@ -142,15 +137,10 @@ def condition_heatmap(
 
     Parameters
     ----------
-    {compared}
     metric
         A metric that has a value for each fate, such as ``"steering"``. By default the first compared, normally CFA.
     by
         One row for each condition, with the mean of its replicates, or one for each replicate.
-
-    See Also
-    --------
-    sccs_ext.get.replicates, sccs_ext.pl.replicates
 
     Examples
     --------
@@ -191,7 +181,7 @@ def condition_heatmap(
         annot_kws={"size": 7},
         linewidths=1,
         xticklabels=True,
-        cbar_kws={"label": axis_label(shown.key)},
+        cbar_kws={"label": axis_label(shown.key).replace(" of the fate", "")},
         ax=panel,
     )
     params = fit.result(TOOL)["params"]
@@ -217,13 +207,8 @@ def condition_trends(
 
     Parameters
     ----------
-    {compared}
     metrics
         Metrics by any of their names, one panel for each and each fate. By default the first compared, normally CFA.
-
-    See Also
-    --------
-    sccs_ext.get.condition_trends, sccs_ext.pl.divergence
 
     Examples
     --------
@@ -234,11 +219,11 @@ def condition_trends(
     table = get.condition_trends(adata, first_metric(fit, metrics), key=key, result=result)
     colors = condition_colors(fit)
     axes = []
-    for panel, rows, (metric, _) in by_measure(table, ax, (2.6, 2.5)):
+    for panel, rows, (metric, fate) in by_measure(table, ax, (2.6, 2.5)):
         for name, curve in rows.groupby("condition"):
             panel.plot(curve["ordering"], curve["mean"], color=colors[name], marker="o", ms=2, lw=1.4)
             panel.fill_between(curve["ordering"], curve["low"], curve["high"], color=colors[name], alpha=0.15, lw=0)
-        panel.set(xlabel=ordering_label(fit), ylabel=axis_label(metric))
+        panel.set(xlabel=ordering_label(fit), ylabel=axis_label(metric, fate))
         panel.set_ylim(value_limits(metric, rows[["mean", "low", "high"]], table))
         axes.append(panel)
     legend(axes[min(len(axes), 4) - 1], {label: colors[name] for name, label in condition_labels(fit).items()})
@@ -262,13 +247,8 @@ def condition_stars(
 
     Parameters
     ----------
-    {compared}
     color
         A metric, `obs` column or gene.
-
-    See Also
-    --------
-    sccs_ext.pl.star, sccs_ext.pl.replicates
 
     Examples
     --------

@@ -62,18 +62,12 @@ def decisions(
 
     Parameters
     ----------
-    adata
-        Data after :func:`~sccs_ext.tl.decisions`.
     color
         A metric, another column of :func:`~sccs_ext.get.cells`, an `obs` column or a gene.
     x
         Place the cells by their rank in the ordering, from 0 to 1; or by its own values, as in the table.
     palette, size, cmap, vmin, vmax, title, max_cells, layer, use_raw
         As in :func:`star`.
-
-    See Also
-    --------
-    sccs_ext.tl.decisions, sccs_ext.pl.star
 
     Examples
     --------

@@ -43,11 +43,6 @@ def velocity_grid(
     density
         1 gives a grid of 50 by 50 points.
 
-    See Also
-    --------
-    sccs_ext.get.velocity_grid
-    sccs_ext.pl.ordering
-
     Examples
     --------
     {example_retrograde}
@@ -85,11 +80,6 @@ def rose(
         Data with a fit that had a velocity.
     n_bins
         Number of sectors.
-
-    See Also
-    --------
-    sccs_ext.get.rose
-    sccs_ext.pl.ordering
 
     Examples
     --------
@@ -131,11 +121,6 @@ def branch_velocity(
         Data with a fit that had a velocity.
     n_bins
         Bins along each arm.
-
-    See Also
-    --------
-    sccs_ext.get.branch_velocity
-    sccs_ext.pl.ordering
 
     Examples
     --------

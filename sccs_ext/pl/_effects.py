@@ -46,15 +46,10 @@ def effects(
 
     Parameters
     ----------
-    {compared}
     metrics
         Metrics by any of their names. By default abundance, or else the first compared.
     contrasts
         Names from the table's ``contrast`` column. By default all, but of the pairs only those with the reference.
-
-    See Also
-    --------
-    sccs_ext.get.comparison, sccs_ext.pl.causes
 
     Examples
     --------
@@ -91,13 +86,8 @@ def causes(
 
     Parameters
     ----------
-    {compared}
     contrasts
         Names from the table's ``contrast`` column. By default all, but of the pairs only those with the reference.
-
-    See Also
-    --------
-    sccs_ext.get.causes, sccs_ext.pl.effects
 
     Examples
     --------
@@ -171,16 +161,11 @@ def divergence(
 
     Parameters
     ----------
-    {compared}
     metrics
         Metrics by any of their names. By default steering, which belongs to the cells where it is seen, and without
         that the first compared. A change in CFA also shows in every cell upstream of its cause.
     contrasts
         Names from the table's ``contrast`` column. By default all, but of the pairs only those with the reference.
-
-    See Also
-    --------
-    sccs_ext.get.divergence, sccs_ext.pl.condition_trends
 
     Examples
     --------
@@ -199,7 +184,7 @@ def divergence(
     only_slopes = set(names) <= set(fit.result(TOOL)["params"].get("slopes", []))
     level = level_of(fit)
     axes = []
-    for panel, rows, (metric, _) in by_measure(table, ax, (2.6, 2.5)):
+    for panel, rows, (metric, fate) in by_measure(table, ax, (2.6, 2.5)):
         for name, curve in rows.groupby("contrast", sort=False):
             color = colors[name]
             panel.plot(curve["ordering"], curve["effect"], color=color, lw=1.2)
@@ -207,7 +192,7 @@ def divergence(
             filling = np.where(curve["padj"] <= level, color, "#ffffff")
             panel.scatter(curve["ordering"], curve["effect"], 18, filling, edgecolors=color, zorder=3)
         panel.axhline(0, color=MUTED, lw=0.7, zorder=0)
-        panel.set(xlabel=ordering_label(fit), ylabel=effect_label(metric))
+        panel.set(xlabel=ordering_label(fit), ylabel=effect_label(metric, fate).replace(" on ", " on\n", 1))
         panel.set_ylim(effect_limits(table[table["metric"] == metric], per_unit=only_slopes))
         axes.append(panel)
     legend(axes[min(len(axes), 4) - 1], {_title(name): color for name, color in colors.items()})
@@ -229,14 +214,9 @@ def posthoc(
 
     Parameters
     ----------
-    {compared}
     metrics
         Metrics by any of their names, one panel for each and each fate. By default abundance, or else the first
         compared.
-
-    See Also
-    --------
-    sccs_ext.get.comparison, sccs_ext.pl.effects
 
     Examples
     --------

@@ -75,11 +75,6 @@ def fate_map(
     palette, size, cmap, vmin, vmax, ncols, max_cells, layer, use_raw, obsm
         As in :func:`~sccs_ext.pl.star`.
 
-    See Also
-    --------
-    sccs_ext.pl.star : The same cells, laid out by label and ordering.
-    sccs_ext.pl.anchors : Where the anchors' own steps go.
-
     Examples
     --------
     {example_fit}

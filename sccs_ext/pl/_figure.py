@@ -2,7 +2,6 @@
 
 import inspect
 import math
-import re
 from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar
 from functools import update_wrapper
@@ -20,7 +19,6 @@ from matplotlib.text import Text
 from sccs_ext._display.crowding import CAPTION, keep_texts_apart
 from sccs_ext._display.palette import HOLLOW
 from sccs_ext._display.text import wrapped
-from sccs_ext._utils.docs import doc_params
 
 from ._room import enlarge, fit_panel, settle_layout
 
@@ -32,11 +30,10 @@ MUTED = "#666666"
 RING = "#a8a8a8"
 WARNING = "#b3261e"
 MAX_PANELS = 64
-ROOT_SHARE = "Mean chance of the fate (CFA)"
+ROOT_SHARE = "Mean chance (CFA)"
 # Options of `legend` for a place under the label of the x axis.
 BELOW: Any = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "borderaxespad": 4.2, "ncols": 2}
 _CAPTIONS = ContextVar("captions", default=True)
-_AFTER_PARAMETERS = re.compile(r"^(?=(?:See Also|Notes|References|Examples)\n---)", re.MULTILINE)
 _STYLE: Any = {
     "text.parse_math": False,
     "text.usetex": False,
@@ -55,31 +52,25 @@ _STYLE: Any = {
     "legend.title_fontsize": 8,
     "legend.frameon": False,
 }
-_KEY_DOC = """\
-key
-    The ``key_added`` of the result to draw."""
-_COMMON_DOC = """\
-ax
-    Axes to draw on, one for each panel. By default a new figure is made. In axes as small as 2 inches, text and
-    marks are scaled, long names are shortened, and of labels that would still touch only some are shown.
-show
-    Show the figure. By default it is shown if no `ax` is given and ``scanpy.settings.autoshow`` is on.
-return_fig
-    Return the figure, without showing it.
-caption
-    Write the note under the figure, if it has one. Turn it off for a paper, whose own legend says the same.
-
-Returns
--------
-matplotlib.figure.Figure, matplotlib.axes.Axes, list of Axes or None
-    The figure if `return_fig`; else the axes, unless the figure was shown."""
+# What `fill_docstrings` adds to every plot.
+PLOT_DOCS = {
+    "ax": """
+        ax
+            Axes to draw on, one for each panel. By default a new figure is made. In axes as small as 2 inches, text and
+            marks are scaled, long names are shortened, and of labels that would still touch only some are shown.
+        """,
+    "show": "show\n    Show the figure. By default it is shown if no `ax` is given and ``sc.settings.autoshow`` is on.",
+    "return_fig": "return_fig\n    Return the figure, without showing it.",
+    "caption": "caption\n    Write the note under the figure, if it has one. Turn it off for a paper.",
+    "Returns": "Figure, Axes, list of Axes or None\n    The figure if `return_fig`; else the axes, unless it was shown.",
+}
 
 
 def plot(draw: Callable[..., Any]) -> Callable[..., Drawn]:
     """Make a public plot of a function that draws and returns its axes.
 
     This applies the style, keeps labels as plain text, and fits each panel to its axes. It adds the arguments `show`,
-    `return_fig` and `caption`, acts on them, and documents them. It also fills in the texts of `doc_params`.
+    `return_fig` and `caption`, and acts on them.
     """
 
     def wrapper(
@@ -115,10 +106,7 @@ def plot(draw: Callable[..., Any]) -> Callable[..., Drawn]:
     wrapper.__signature__ = signature.replace(  # type: ignore[attr-defined]
         parameters=list({**signature.parameters, **added}.values()), return_annotation="Drawn"
     )
-    keys = "{key}\n{result}" if "result" in signature.parameters else _KEY_DOC
-    head, *sections = _AFTER_PARAMETERS.split(inspect.cleandoc(draw.__doc__ or ""))
-    wrapper.__doc__ = "\n".join([head.rstrip(), keys, _COMMON_DOC, "", "".join(sections)])
-    return doc_params()(wrapper)
+    return wrapper
 
 
 def _finish(axes: list[Axes], *, own_figure: bool, scale_marks: bool) -> None:

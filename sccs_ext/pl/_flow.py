@@ -50,10 +50,6 @@ def flow(
     trace
         The name of a result of :func:`~sccs_ext.tl.trace`. Each day is then a bar of the labels that hold it.
 
-    See Also
-    --------
-    sccs_ext.get.flow
-
     Examples
     --------
     >>> import scanpy as sc

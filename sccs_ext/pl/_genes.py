@@ -30,14 +30,8 @@ def genes(
 
     Parameters
     ----------
-    adata
-        Data after :func:`~sccs_ext.tl.fate_genes`.
     fate, n
         Which fates, one panel each, and how many genes.
-
-    See Also
-    --------
-    sccs_ext.tl.fate_genes
 
     Examples
     --------
@@ -85,14 +79,8 @@ def markers(
 
     Parameters
     ----------
-    adata
-        Data after :func:`~sccs_ext.tl.fate_markers`.
     fate, n
         Which fates, one panel each, and how many genes.
-
-    See Also
-    --------
-    sccs_ext.tl.fate_markers
 
     Examples
     --------
@@ -128,14 +116,8 @@ def enrichment(
 
     Parameters
     ----------
-    adata
-        Data after :func:`~sccs_ext.tl.enrichment`.
     fate, n
         Which fates, one panel each, and how many sets.
-
-    See Also
-    --------
-    sccs_ext.tl.enrichment
 
     Examples
     --------

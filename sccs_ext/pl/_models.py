@@ -32,12 +32,6 @@ def validation(adata: AnnData, *, key: str = "sccs", ax: Where = None) -> list[A
     adata
         Data with a fit by :func:`~sccs_ext.tl.future_fate`, under any model but ``"original"``.
 
-    See Also
-    --------
-    sccs_ext.get.validation
-    sccs_ext.tl.future_fate
-    sccs_ext.pl.sensitivity
-
     Examples
     --------
     {example_fit}

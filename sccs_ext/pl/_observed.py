@@ -20,15 +20,6 @@ def rates(adata: AnnData, *, key: str = "sccs_rates", ax: Where = None) -> list[
 
     Three panels. The numbers are in :func:`~sccs_ext.get.rates` and :func:`~sccs_ext.get.incidence`.
 
-    Parameters
-    ----------
-    adata
-        Data after :func:`~sccs_ext.tl.competing_rates`.
-
-    See Also
-    --------
-    sccs_ext.tl.competing_rates, sccs_ext.get.rates
-
     Examples
     --------
     {example_rates}
@@ -77,14 +68,8 @@ def calibration(
 
     Parameters
     ----------
-    adata
-        Data after :func:`~sccs_ext.tl.calibration`.
     day
         As in :func:`~sccs_ext.get.calibration`.
-
-    See Also
-    --------
-    sccs_ext.tl.calibration, sccs_ext.get.reliability
 
     Examples
     --------

@@ -51,14 +51,8 @@ def composition(
 
     Parameters
     ----------
-    {fitted}
     by, groupby, population
         As in :func:`~sccs_ext.get.composition`.
-
-    See Also
-    --------
-    sccs_ext.get.composition
-    sccs_ext.get.summary
 
     Examples
     --------
@@ -116,18 +110,12 @@ def reach_specificity(
 
     Parameters
     ----------
-    {fitted}
     color
         A metric, `obs` column or gene.
     x
         What to put on the horizontal axis. By default priming if the fit asked for any, as the default model does:
         nearly all of its walks arrive, so reach would tell no cells apart. Else reach.
     {population}
-
-    See Also
-    --------
-    sccs_ext.pl.composition
-    sccs_ext.get.cells
 
     Examples
     --------
@@ -179,16 +167,10 @@ def simplex(
 
     Parameters
     ----------
-    {fitted}
     color
         A metric, `obs` column or gene. By default what CFA alone hides: priming if the fit asked for any, and
         else the reach.
     {population}
-
-    See Also
-    --------
-    sccs_ext.get.simplex
-    sccs_ext.pl.star
 
     Examples
     --------
@@ -255,11 +237,6 @@ def heatmap(
         ``"cfa"`` (the default), ``"probability"`` or ``"affinity"``; any other metric gives a single row.
     population
         The cells to show: ``"root"``, fates, labels, cell names, a mask, ``"selected"`` or ``"all"``.
-
-    See Also
-    --------
-    sccs_ext.get.cells
-    sccs_ext.pl.composition
 
     Examples
     --------

@@ -36,16 +36,10 @@ def screen(
 
     Parameters
     ----------
-    adata
-        Data after :func:`~sccs_ext.tl.screen`.
     metric
         What is drawn for each fate.
     n
         The most hits in the heatmap. Each volcano names up to ten on each side.
-
-    See Also
-    --------
-    sccs_ext.get.screen
 
     Examples
     --------

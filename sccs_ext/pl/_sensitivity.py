@@ -28,17 +28,6 @@ def sensitivity(
     Four panels, and a fifth if other credible models were tried. The numbers are in
     :func:`~sccs_ext.get.sensitivity`, and :func:`~sccs_ext.get.conclusions` says in words which conclusions hold.
 
-    Parameters
-    ----------
-    adata
-        Data after :func:`~sccs_ext.tl.sensitivity`.
-
-    See Also
-    --------
-    sccs_ext.tl.sensitivity
-    sccs_ext.get.conclusions
-    sccs_ext.pl.validation
-
     Examples
     --------
     {example_fit}

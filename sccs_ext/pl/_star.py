@@ -92,12 +92,6 @@ def star(
     obsm
         A table in `obsm` whose columns `color` may name, such as decoupler's ``"score_ulm"``.
 
-    See Also
-    --------
-    sccs_ext.pl.fate_map
-    sccs_ext.pl.decisions
-    sccs_ext.get.cells
-
     Examples
     --------
     {example_fit}

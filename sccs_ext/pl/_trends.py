@@ -50,17 +50,12 @@ def trends(
 
     Parameters
     ----------
-    {fitted}
     features, fate, groupby, x, layer, use_raw
         As in :func:`~sccs_ext.get.trend_curves`.
     n_bins
         Also show the means of :func:`~sccs_ext.get.trends` in so many bins, as dots.
     ncols
         Panels in a row.
-
-    See Also
-    --------
-    sccs_ext.tl.gene_trends, sccs_ext.pl.cascade
 
     Examples
     --------
@@ -113,8 +108,6 @@ def cascade(
 
     Parameters
     ----------
-    adata
-        Data after :func:`~sccs_ext.tl.gene_trends`.
     fate
         Which fates, one panel each.
     genes
@@ -123,10 +116,6 @@ def cascade(
         Without `genes`, show so many of those that change most clearly. Beyond 80, only some are named.
     cmap
         The colour map.
-
-    See Also
-    --------
-    sccs_ext.get.gene_trends, sccs_ext.pl.trends
 
     Examples
     --------
@@ -180,16 +169,10 @@ def trend_clusters(
 
     Parameters
     ----------
-    adata
-        Data after :func:`~sccs_ext.tl.gene_trends`.
     fate
         The fate.
     ncols
         Panels in a row.
-
-    See Also
-    --------
-    sccs_ext.pl.cascade
 
     Examples
     --------

@@ -42,18 +42,12 @@ def uncertainty(
 
     Parameters
     ----------
-    adata
-        Data after :func:`~sccs_ext.tl.state_assignment`.
     color
         A metric, `obs` column or gene, such as ``"segment"`` or ``"model_entropy"``. By default those two corners.
     population
         The cells to show: ``"root"``, fates, labels, cell names, a mask or ``"selected"``.
     uncertainty
         As in :func:`~sccs_ext.get.ambiguity`.
-
-    See Also
-    --------
-    sccs_ext.get.ambiguity, sccs_ext.pl.intervals
 
     Examples
     --------
@@ -88,15 +82,6 @@ def state_assignment(
     ax: Where = None,
 ) -> list[Axes]:
     """Show how each segment's cells are assigned. The numbers are in :func:`~sccs_ext.get.state_assignment`.
-
-    Parameters
-    ----------
-    adata
-        Data after :func:`~sccs_ext.tl.state_assignment`.
-
-    See Also
-    --------
-    sccs_ext.tl.state_assignment, sccs_ext.pl.uncertainty
 
     Examples
     --------
@@ -139,14 +124,8 @@ def intervals(
 
     Parameters
     ----------
-    adata
-        Data after :func:`~sccs_ext.tl.fate_uncertainty`.
     fate
         The fate whose CFA is shown cell by cell, for up to 150 root cells. By default the leading one.
-
-    See Also
-    --------
-    sccs_ext.tl.fate_uncertainty, sccs_ext.pl.validation
 
     Examples
     --------

@@ -23,15 +23,6 @@ def ordering(adata: AnnData, *, key: str = "sccs", ax: Where = None) -> list[Axe
 
     Two panels, or only the first if the fit had no velocity. The numbers are in :func:`~sccs_ext.get.ordering`.
 
-    Parameters
-    ----------
-    {fitted}
-
-    See Also
-    --------
-    sccs_ext.get.ordering
-    sccs_ext.pp.ordering
-
     Examples
     --------
     {example_retrograde}
@@ -72,11 +63,6 @@ def anchors(adata: AnnData, *, key: str = "sccs", ax: Where = None) -> list[Axes
     ----------
     adata
         Data with a fit by :func:`~sccs_ext.tl.future_fate`.
-
-    See Also
-    --------
-    sccs_ext.get.anchors
-    sccs_ext.pl.fate_map
 
     Examples
     --------

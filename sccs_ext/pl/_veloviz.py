@@ -34,19 +34,12 @@ def veloviz(
 
     Parameters
     ----------
-    adata
-        Data after :func:`~sccs_ext.tl.veloviz`.
     color
         A metric, `obs` column or gene, or a list for one panel each. By default the fit's labels, if there is a fit.
     edges
         Draw the graph's edges under the cells; of more than 20,000, a sample.
     fit_key
         The fit whose metrics `color` may name.
-
-    See Also
-    --------
-    sccs_ext.tl.veloviz
-    sccs_ext.get.veloviz
 
     Examples
     --------
@@ -86,17 +79,10 @@ def veloviz_sweep(
 
     Parameters
     ----------
-    adata
-        Data after :func:`~sccs_ext.tl.veloviz_sweep`.
     color
         A metric, `obs` column or gene. By default the fit's labels, if there is a fit.
     fit_key
         The fit whose metrics `color` may name.
-
-    See Also
-    --------
-    sccs_ext.tl.veloviz_sweep
-    sccs_ext.get.veloviz_sweep
 
     Examples
     --------

@@ -65,19 +65,13 @@ def calibration(
         the root for CFA, since an anchor's CFA is 1 by construction, and all cells for other predictions.
     n_bins
         Bins of the reliability curve, of equal size.
-    {key}
     key_added
         Where in `uns` to store the result. If it rests on the fit, the next fit removes it.
-    {copy}
 
     Returns
     -------
     AnnData or None
         Sets ``uns[key_added]``; see :func:`~sccs_ext.get.calibration` and :func:`~sccs_ext.get.reliability`.
-
-    See Also
-    --------
-    sccs_ext.get.calibration, sccs_ext.get.reliability, sccs_ext.pl.calibration
 
     References
     ----------

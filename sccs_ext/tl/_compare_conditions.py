@@ -119,18 +119,11 @@ def compare_conditions(
         Number of joblib workers, among which the contrasts are shared. No result depends on it.
     rng
         Seed for random permutations.
-    {key}
-    {key_added}
-    {copy}
 
     Returns
     -------
     AnnData or None
         Sets ``uns[key]["results"]["compare_conditions"]``.
-
-    See Also
-    --------
-    sccs_ext.get.comparison, sccs_ext.get.causes, sccs_ext.get.replicates, sccs_ext.get.divergence, sccs_ext.pl.causes
 
     References
     ----------

@@ -60,16 +60,11 @@ def competing_rates(
         The fit whose outcomes are the default `fates`, if it exists.
     key_added
         Where in `uns` to store the result.
-    {copy}
 
     Returns
     -------
     AnnData or None
         Sets ``uns[key_added]``; see :func:`~sccs_ext.get.rates` and :func:`~sccs_ext.get.incidence`.
-
-    See Also
-    --------
-    sccs_ext.get.rates, sccs_ext.get.incidence, sccs_ext.pl.rates
 
     References
     ----------

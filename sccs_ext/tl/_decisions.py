@@ -45,9 +45,6 @@ def decisions(
     {n_jobs}
     rng
         Seed or generator for the draws.
-    {key}
-    {key_added}
-    {copy}
 
     Returns
     -------
@@ -60,10 +57,6 @@ def decisions(
             A column for each branch, named by its fates: the cell's chance of taking it, given that it reaches the
             branch's split. It is NaN for cells whose probability of reaching that split is under 5%. In
             :func:`~sccs_ext.get.cells` and in plots the columns are called ``decisions_<branch>``.
-
-    See Also
-    --------
-    sccs_ext.get.decisions, sccs_ext.pl.decisions, sccs_ext.tl.fate_genes
 
     References
     ----------

@@ -58,19 +58,12 @@ def enrichment(
         For the overlap, take at most so many genes, of those with an adjusted p-value up to this.
     min_size, max_size
         Test only sets whose number of tested genes lies between these. None sets no upper limit.
-    {key}
-    {key_added}
-    {copy}
 
     Returns
     -------
     AnnData or None
         Sets ``uns[key]["results"]["enrichment"]``; see :func:`~sccs_ext.get.enrichment`. It is removed when the genes
         that it was built on are computed again.
-
-    See Also
-    --------
-    sccs_ext.get.enrichment, sccs_ext.pl.enrichment
 
     References
     ----------

@@ -93,18 +93,11 @@ def fate_genes(
     {confidence}
     rng
         Seed or generator for the draws.
-    {key}
-    {key_added}
-    {copy}
 
     Returns
     -------
     AnnData or None
         Sets ``uns[key]["results"]["fate_genes"]``; see :func:`~sccs_ext.get.genes`.
-
-    See Also
-    --------
-    sccs_ext.get.genes, sccs_ext.pl.genes, sccs_ext.tl.enrichment, sccs_ext.tl.gene_trends
 
     References
     ----------

@@ -34,19 +34,12 @@ def fate_markers(
         The `var` column whose names the table is to use.
     tie_correct
         As in :func:`scanpy.tl.rank_genes_groups`.
-    {key}
-    {key_added}
-    {copy}
 
     Returns
     -------
     AnnData or None
         Sets ``uns[key]["results"]["fate_markers"]``; see :func:`~sccs_ext.get.markers`. scanpy's own
         ``uns["rank_genes_groups"]`` is not touched.
-
-    See Also
-    --------
-    sccs_ext.get.markers, sccs_ext.pl.markers, sccs_ext.tl.fate_genes
 
     Examples
     --------

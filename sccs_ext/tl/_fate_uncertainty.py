@@ -69,9 +69,6 @@ def fate_uncertainty(
         Number of joblib workers for the bootstrap, which uses threads even without. No result depends on it.
     rng
         Seed for the bootstrap.
-    {key}
-    {key_added}
-    {copy}
 
     Returns
     -------
@@ -89,10 +86,6 @@ def fate_uncertainty(
             For a committed cell, the share of draws in which its dominant fate is still the highest.
         ``fate_entropy``, ``outcome_entropy``, ``model_entropy``
             The predictive CFA's entropy, from 0 to 1, and its parts: the outcome is open, and the draws disagree.
-
-    See Also
-    --------
-    sccs_ext.get.uncertainty, sccs_ext.pl.intervals, sccs_ext.get.validation, sccs_ext.tl.sensitivity
 
     References
     ----------

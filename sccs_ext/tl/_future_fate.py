@@ -175,7 +175,6 @@ def future_fate(
         Seed for the sideways jitter of the star. No score depends on it.
     key_added
         Prefix of the results. An earlier fit under it is replaced, with all that was built on it.
-    {copy}
 
     Returns
     -------
@@ -205,10 +204,6 @@ def future_fate(
             The matrix, if one was passed as `transition`.
         ``uns["sccs"]``
             Parameters, findings, the proved error bound and versions; see :func:`~sccs_ext.get.provenance`.
-
-    See Also
-    --------
-    sccs_ext.pp.preflight, sccs_ext.get.summary, sccs_ext.pl.validation, sccs_ext.pl.star, sccs_ext.pl.flow
 
     References
     ----------

@@ -65,9 +65,6 @@ def gene_trends(
         The `var` column whose names `genes` and the tables are to use.
     rng
         Seed or generator for the clusters.
-    {key}
-    {key_added}
-    {copy}
 
     Returns
     -------
@@ -75,10 +72,6 @@ def gene_trends(
         Sets ``uns[key]["results"]["gene_trends"]``; see :func:`~sccs_ext.get.gene_trends`,
         :func:`~sccs_ext.get.trend_curves`, :func:`~sccs_ext.get.trend_partings` and
         :func:`~sccs_ext.get.trend_differences`.
-
-    See Also
-    --------
-    sccs_ext.pl.trends, sccs_ext.pl.cascade, sccs_ext.pl.trend_clusters
 
     References
     ----------

@@ -53,7 +53,6 @@ def instantaneous(
         Seed for the sideways jitter of the star.
     key_added
         Prefix of the results. The default leaves a fit by :func:`future_fate` untouched.
-    {copy}
 
     Returns
     -------
@@ -61,11 +60,6 @@ def instantaneous(
         Sets, with the prefix, ``affinity_<fate>``, ``strength``, ``specificity``, ``progression``, ``magnitude``,
         ``coverage``, ``status``, ``dominant_fate``, ``segment`` and ``ordering`` in `obs`, the affinity and the star
         in `obsm`, and ``uns[key_added]``. Status follows the rule of :func:`future_fate`, with strength for reach.
-
-    See Also
-    --------
-    sccs_ext.tl.future_fate : Where a cell ends, not where its next step points.
-    sccs_ext.get.cells : The scores as a table.
 
     References
     ----------

@@ -62,18 +62,11 @@ def screen(
         The false discovery rate at which plots and the report call a hit. ``padj`` does not depend on it.
     min_cells
         A perturbation with fewer cells for a metric is listed as untested.
-    {key}
-    {key_added}
-    {copy}
 
     Returns
     -------
     AnnData or None
         Sets ``uns[key]["results"]["screen"]``.
-
-    See Also
-    --------
-    sccs_ext.get.screen, sccs_ext.pl.screen, sccs_ext.tl.compare_conditions
 
     References
     ----------

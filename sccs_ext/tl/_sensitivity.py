@@ -53,21 +53,15 @@ def sensitivity(
     models
         Also try, at the fit's horizon, every other model and ordering that the held-out check cannot dismiss.
     {n_jobs}
-    {key}
     key_added
         A name for this result, to keep it beside others of this tool. Pass it as `result` to the tables and plots.
         By default it takes the tool's name. An earlier result of the same name is replaced.
-    {copy}
 
     Returns
     -------
     AnnData or None
         Sets ``uns[key]["results"]["sensitivity"]``; see :func:`~sccs_ext.get.sensitivity` and
         :func:`~sccs_ext.get.conclusions`.
-
-    See Also
-    --------
-    sccs_ext.pl.sensitivity, sccs_ext.get.validation
 
     Examples
     --------

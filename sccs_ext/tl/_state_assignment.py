@@ -41,19 +41,12 @@ def state_assignment(
         Number of folds. Each segment needs at least as many cells.
     rng
         Seed for the folds.
-    {key}
-    {key_added}
-    {copy}
 
     Returns
     -------
     AnnData or None
         Sets ``state_<segment>``, ``state_entropy`` (from 0 to 1) and ``assigned_state`` in
         :func:`~sccs_ext.get.cells`, and the model's check in :func:`~sccs_ext.get.state_assignment`.
-
-    See Also
-    --------
-    sccs_ext.get.state_assignment, sccs_ext.pl.state_assignment, sccs_ext.pl.uncertainty
 
     Examples
     --------

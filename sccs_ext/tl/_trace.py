@@ -35,19 +35,13 @@ def trace(
         ``"ancestors"`` gives each cell's chance that its future passes through `cells`. For a whole fate that is the
         fate's probability. ``"descendants"`` gives weights that sum to 1 on each later day, and are NaN on the other
         days. On a snapshot they sum to 1 over all cells, and say where the walks spend their time.
-    {key}
     key_added
         The trace's name in tables and plots, to keep it beside others. By default it is the `direction`.
-    {copy}
 
     Returns
     -------
     AnnData or None
         Sets ``obs[f"{key}_{direction}"]``, or ``obs[f"{key}_{key_added}_{direction}"]``.
-
-    See Also
-    --------
-    sccs_ext.pl.fate_map, sccs_ext.get.flow, sccs_ext.pl.flow, sccs_ext.tl.fate_genes
 
     Examples
     --------

@@ -43,17 +43,12 @@ def transfer(
         A column of `var` with the genes' names, read in whichever of the two has it.
     key, key_added
         The reference's ``key_added``, and that of the result.
-    {copy}
 
     Returns
     -------
     AnnData or None
         A fit's usual entries, ``obs["sccs_label"]``, and a place on the reference's map, as ``obsm["X_sccs_umap"]``.
         A cell whose ``obs["sccs_misfit"]`` is above 1 has NaN, and the status ``unlike_reference``.
-
-    See Also
-    --------
-    sccs_ext.tl.future_fate, sccs_ext.get.findings, sccs_ext.pl.fate_map
 
     Examples
     --------

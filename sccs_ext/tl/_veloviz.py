@@ -80,7 +80,6 @@ def veloviz(
         Seed for the layout and the candidate search.
     key_added
         Name of the results.
-    {copy}
 
     Returns
     -------
@@ -88,12 +87,6 @@ def veloviz(
         Sets ``obsm["X_veloviz"]``, for ``basis="veloviz"``; the directed graph ``obsp["veloviz"]``, which
         :func:`future_fate` takes as `transition`; and ``uns["veloviz"]``. If any cell has NaN coordinates, also
         scVelo's arrows for this basis, which its plots could not compute by themselves.
-
-    See Also
-    --------
-    sccs_ext.pl.veloviz
-    sccs_ext.get.veloviz
-    sccs_ext.tl.veloviz_sweep
 
     References
     ----------

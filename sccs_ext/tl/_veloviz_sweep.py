@@ -47,17 +47,11 @@ def veloviz_sweep(
     {n_jobs}
     key
         The ``key_added`` of :func:`veloviz`.
-    {copy}
 
     Returns
     -------
     AnnData or None
         Sets ``obsm["veloviz_sweep"]``, with two columns for each value, for :func:`~sccs_ext.pl.veloviz_sweep`.
-
-    See Also
-    --------
-    sccs_ext.pl.veloviz_sweep
-    sccs_ext.get.veloviz_sweep
 
     Examples
     --------

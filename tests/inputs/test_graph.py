@@ -164,7 +164,7 @@ def test_cells_that_reach_nothing_are_left_out_and_counted(sim):
     matrix[lost[10:], np.roll(lost[10:], 1)] = 1
     sccs.tl.future_fate(sim, **SIMULATED, transition=matrix)
     cells = sccs.get.cells(sim)
-    root = sccs.get.summary(sim).query("segment == 'root'")
+    root = sccs.get.summary(sim, full=True).query("segment == 'root'")
     assert (cells["dfr"].iloc[lost] == 0).all() and cells[["cfa_A", "ffs"]].iloc[lost].isna().all(axis=None)
     assert (cells["status"].iloc[lost] == "unresolved").all()
     assert list(root["n_undefined"]) == [30] * 3 and root["cfa"].sum() == pytest.approx(1)

@@ -37,7 +37,7 @@ def test_replicates_are_the_tested_values_and_bars_differ_by_the_effect(compared
     bars = [segment[0, 1] for segment in ax.collections[0].get_segments()]
     effects = sccs.get.comparison(compared, "cfa_A").query("earlier == 'WT'")["effect"]
     assert np.subtract(bars[1:], bars[0]) == pytest.approx(list(effects))
-    assert ax.get_ylabel() == "CFA"
+    assert ax.get_ylabel() == "Chance of A (CFA)"
 
 
 def test_by_default_replicates_are_shares_of_the_fate_cells(compared):
@@ -125,7 +125,7 @@ def test_the_reference_shows_without_a_caption(compared, name):
 
 def test_formulas_in_the_report(compared, tmp_path):
     page = report_without_images(compared, tmp_path / "report").read_text(encoding="utf-8")
-    assert "steer more towards A" in page and "the linear model ~ condition * sex" in page
+    assert "points more towards A" in page and "the linear model ~ condition * sex" in page
     assert "Out of date" not in page
     ax = sccs.pl.replicates(compared, "log_ratio", result="trend", show=False)
     assert set(points(ax)[:, 0]) == {0, 100, 200}

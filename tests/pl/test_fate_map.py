@@ -1,3 +1,4 @@
+import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 from helpers import PANCREAS, refuses, snapshot, texts
@@ -45,9 +46,20 @@ def test_other_colours_and_cells_without_a_place(fit):
     fit.obsm["X_umap"] = fit.obsm["X_pca"][:, :2].copy()
     fit.obsm["X_umap"][:100] = np.nan
     axes = sccs.pl.fate_map(fit, "cfa", velocity=True, show=False)
-    assert [ax.get_title() for ax in axes] == ["CFA: A", "CFA: B", "CFA: C", "Root, fates and anchors"]
+    assert [ax.get_title() for ax in axes] == ["Chance of A (CFA)", "Chance of B (CFA)", "Chance of C (CFA)"]
     assert "800 of 900 cells" in " ".join(texts(axes[0].figure))
     assert np.array_equal(axes[-1].collections[-1].U, sccs.get.velocity_field(fit)["dx"])
+
+
+def test_the_anchors_get_a_panel_only_where_they_say_more(fit, original_fit):
+    assert sccs.pl.fate_map(fit, basis="pca", show=False).get_title() == "Leading fate"
+    assert len(sccs.pl.fate_map(original_fit, basis="pca", show=False)) == 2
+    for adata in (fit, original_fit):
+        _, axes = plt.subplots(1, 3)
+        assert sccs.pl.fate_map(adata, "cfa_B", basis="pca", ax=axes[0]).get_title() == "Chance of B (CFA)"
+        assert "anchors" in sccs.pl.fate_map(adata, basis="pca", ax=axes[1:])[1].get_title()
+    sccs.tl.future_fate(fit, "Root", ["A", "B"], competing=["C"])
+    assert len(sccs.pl.fate_map(fit, basis="pca", show=False)) == 2
 
 
 def test_refusals(fit):

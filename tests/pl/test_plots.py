@@ -124,7 +124,7 @@ def test_sensitivity(study):
     assert sccs.get.conclusions(study)["statement"][0] not in " ".join(texts(axes[0].figure)).replace("\n", " ")
 
     models = table.query("anchor_rule == 'model'")
-    fitted = sccs.get.summary(study).query("segment == 'root' and fate == @FATE")
+    fitted = sccs.get.summary(study, full=True).query("segment == 'root' and fate == @FATE")
     assert not models.empty
     assert [bar.get_width() for bar in axes[4].containers[2]] == pytest.approx([*fitted["cfa"], *models["cfa"]])
     assert [text.get_text().replace("\n", " ") for text in axes[4].get_yticklabels()] == ["the fit", *models["model"]]

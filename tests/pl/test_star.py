@@ -28,10 +28,10 @@ def test_pancreas(pancreas_fit):
     ax = sccs.pl.star(pancreas_fit, show=False)
     assert snapshot(pancreas_fit) == before and not ax.axison
     assert [t.get_text() for t in tips(ax)] == [
-        "Alpha\nCFA 0.15",
-        "Beta\nCFA 0.82",
-        "Delta\nCFA <0.01",
-        "Epsilon\nCFA 0.03",
+        "Alpha\nchance 0.15",
+        "Beta\nchance 0.82",
+        "Delta\nchance <0.01",
+        "Epsilon\nchance 0.03",
     ]
     assert [len(c.get_offsets()) for c in ax.collections] == [2518, 134]
     sc.pl.umap(pancreas_fit, color="clusters", show=False)
@@ -104,12 +104,12 @@ def test_panels_and_scales(fit):
     fit.obs["holes"] = np.where(np.arange(900) < 50, np.nan, 1.0)
     axes = sccs.pl.star(fit, ["signed_progression", "marker_A", "holes", "cfa"], show=False)
     assert [ax.get_title() for ax in axes] == [
-        "Signed Ordering Flux (SOF)",
+        "Forward movement (SOF)",
         "marker_A",
         "holes",
-        "CFA: A",
-        "CFA: B",
-        "CFA: C",
+        "Chance of A (CFA)",
+        "Chance of B (CFA)",
+        "Chance of C (CFA)",
     ]
     low, high = axes[0].child_axes[0].get_xlim()
     assert low == -high
@@ -122,7 +122,7 @@ def test_split(fit):
     far, near = sccs.pl.star(fit, split_by="side", show=False)
     assert set(drawn(near, fit)) == set(np.flatnonzero(fit.obs["side"] == "near"))
     mean = fit.obs.query("clusters == 'Root' and side == 'far'")["sccs_cfa_A"].mean()
-    assert tips(far)[0].get_text() == f"A\nCFA {mean:.2f}"
+    assert tips(far)[0].get_text() == f"A\nchance {mean:.2f}"
 
 
 def test_sampling_keeps_the_numbers(fit):
@@ -135,12 +135,12 @@ def test_sampling_keeps_the_numbers(fit):
 def test_after_subsetting(fit):
     part = fit[fit.obs["clusters"].isin(["B", "C"])]
     ax = sccs.pl.star(part, show=False)
-    assert len(drawn(ax, part)) == part.n_obs and tips(ax)[0].get_text() == "A\nCFA n/a"
+    assert len(drawn(ax, part)) == part.n_obs and tips(ax)[0].get_text() == "A\nchance n/a"
 
 
 def test_labels_stay_text(sim):
     sccs.tl.future_fate(sim, "Root", dict(zip(AWKWARD, SIMULATED["fates"], strict=True)))
-    assert f"CFA: {AWKWARD[2]}" in texts(sccs.pl.star(sim, "cfa", return_fig=True))
+    assert f"Chance of {AWKWARD[2]} (CFA)" in texts(sccs.pl.star(sim, "cfa", return_fig=True))
 
 
 def test_show_and_return(fit, monkeypatch):
@@ -169,21 +169,22 @@ def test_not_committed_is_hollow_whatever_the_colours_of_the_fates(fit):
     assert hollow == set(np.flatnonzero(fit.obs["sccs_status"] != "committed")) != set()
 
 
-def test_arms_of_anchors_fade_with_their_neighbours(fit):
-    ax = sccs.pl.star(fit, palette=["black"] * 3, show=False)
-    labels = fit.obs["clusters"].to_numpy()
-    colors = drawn(ax, fit)
-    anchors = np.flatnonzero(fit.obs["sccs_anchor"].notna())
-    alike = np.array([np.mean(labels[fit.obsp["sccs_neighbors"][cell].indices] == labels[cell]) for cell in anchors])
-    assert alike.min() < 0.7
-    assert [1 - to_rgb(colors[cell])[0] for cell in anchors] == pytest.approx(alike.clip(0.15), abs=0.003)
-    marked = {points.get_gid(): len(points.get_offsets()) for points in ax.collections[1:]}
-    assert marked == {"stray, no anchor": min(np.count_nonzero(labels != "Root") - len(anchors), 30)}
+@pytest.mark.parametrize("before_the_fit", [True, False])
+def test_a_grey_fate_gets_a_colour_that_undecided_cells_lack(sim, before_the_fit):
+    colors = ["#7f7f7f", "#1f77b4", "#c7c7c7", "#000000"]
+    sim.uns["clusters_colors"] = colors if before_the_fit else ["red", "green", "blue", "cyan"]
+    sccs.tl.future_fate(sim, "Root", ["A", "B", "C"])
+    sim.uns["clusters_colors"] = colors
+    marks = legend(sccs.pl.star(sim, show=False))
+    assert list(marks) == ["A", "B", "C", "not committed"]
+    shown = [marks[fate].get_markerfacecolor() for fate in "ABC"]
+    assert shown[0] == "#1f77b4" and len(set(shown)) == 3 and min(np.ptp(to_rgb(color)) for color in shown) > 0.2
+    assert list(sim.uns["sccs_dominant_fate_colors"]) == shown or not before_the_fit
 
 
 def test_only_panels_of_cfa_have_it_at_their_tips(fit):
     axes = sccs.pl.star(fit, ["cfa_A", "dominant_fate", "dfr", "marker_A", "status"], show=False)
-    assert ["CFA" in tips(ax)[0].get_text() for ax in axes] == [True, True, False, False, False]
+    assert ["chance" in tips(ax)[0].get_text() for ax in axes] == [True, True, False, False, False]
 
 
 def test_palette(fit):

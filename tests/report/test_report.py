@@ -59,11 +59,11 @@ def test_pancreas_after_a_bare_fit_and_a_reload(pancreas_fit, tmp_path):
         "How far it can be trusted",
         "Methods",
         "Scores",
-        "Validation",
         "Population",
+        "Validation",
+        "Sensitivity",
         "Findings",
         "Inputs",
-        "Sensitivity",
         "Versions",
     ]
     for fact in (
@@ -95,16 +95,20 @@ def test_pancreas_after_a_bare_fit_and_a_reload(pancreas_fit, tmp_path):
 def test_the_whole_study_in_a_browser(study, tmp_path):
     path = sccs.report(reloaded(study, tmp_path), tmp_path / "out", title="<b>x")
     page = path.read_text(encoding="utf-8")
-    assert headings(page)[9:16] == [
-        "Genes",
+    assert headings(page)[3:14] == [
         "Conditions",
-        "State and uncertainty",
+        "Genes",
+        "Scores",
+        "Population",
         "Instantaneous mode",
         "Competing rates",
-        "Calibration",
         "VeloViz",
+        "Validation",
+        "Calibration",
+        "Sensitivity",
+        "State and uncertainty",
     ]
-    assert not re.search("<b>|<i>|<script", page) and page.count("What is random:") == 6
+    assert not re.search("<b>|<i>|<script", page) and page.count("what is uncertain here is") == 6
     assert all(source.startswith("data:") for source in re.findall(r'src="(.{5})', page))
     linked = {path.parent / link for link in re.findall(r'href="((?:tables|figures)/.*?)"', page)}
     assert linked == set(path.parent.glob("*/*"))
@@ -202,7 +206,7 @@ def test_a_knockout_is_the_answer(tmp_path):
     page = path.read_text(encoding="utf-8")
     assert "differ between WT and KO?</h1>" in page
     assert re.search('"lead">In KO compared with WT, B cells are a smaller share', page)
-    assert re.findall(r"figures/(\w+)\.pdf", page)[0] == "causes" and page.count("causes.pdf") == 1
+    assert re.findall(r"figures/(\w+)\.pdf", page)[:2] == ["fate_map", "causes"] and page.count("causes.pdf") == 1
 
 
 def test_a_change_in_steering_alone_is_in_the_first_line(tmp_path):
@@ -210,7 +214,7 @@ def test_a_change_in_steering_alone_is_in_the_first_line(tmp_path):
     sccs.tl.future_fate(adata, **SIMULATED)
     sccs.tl.compare_conditions(adata, "condition", "replicate", metrics="steering")
     page = report_without_images(adata, tmp_path).read_text(encoding="utf-8")
-    assert re.search('"lead">[^<]*steer (more|less) towards', page)
+    assert re.search('"lead">[^<]*points (more|less) towards', page)
 
 
 def test_a_fate_that_was_not_named_is_in_the_answer_and_the_methods(sim, tmp_path):

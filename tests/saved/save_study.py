@@ -44,6 +44,7 @@ def tables(adata):
     found = {name: getattr(sccs.get, name)(adata) for name in names}
     found |= {f"course.{name}": getattr(sccs.get, name)(adata, key="course") for name in OF_THE_COURSE}
     found |= {f"placed.{name}": getattr(sccs.get, name)(adata, key="placed") for name in ("cells", "summary")}
+    found["summary"] = sccs.get.summary(adata, full=True)
     found["by_clones.calibration"] = sccs.get.calibration(adata, key="by_clones")
     return {name: {column: as_list(values) for column, values in table.items()} for name, table in found.items()}
 

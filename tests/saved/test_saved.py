@@ -28,7 +28,8 @@ def assert_same_tables(adata, version, names=None):
     tables = json.loads(gzip.decompress((HERE / f"format_{version}.json.gz").read_bytes()))
     for name in names or tables:
         key, _, getter = name.rpartition(".")
-        table = getattr(sccs.get, getter)(adata, **{"key": key} if key else {})
+        options = ({"key": key} if key else {}) | ({"full": True} if getter == "summary" else {})
+        table = getattr(sccs.get, getter)(adata, **options)
         for column, expected in tables[name].items():
             values = [None if pd.isna(value) else value for value in table[column].tolist()]
             close = [pytest.approx(x, rel=1e-6, abs=1e-9) if isinstance(x, float) else x for x in expected]

@@ -4,6 +4,7 @@ import anndata as ad
 import numpy as np
 import pandas as pd
 import pytest
+import scanpy as sc
 from helpers import PANCREAS, SIMULATED, refuses, reloaded, shuffled
 from hypothesis import given
 from hypothesis import strategies as st
@@ -81,6 +82,18 @@ def test_edits_for_a_figure_give_the_same_numbers(fit, tmp_path, form):
         pd.testing.assert_frame_equal(getter(again), expected, check_index_type=False, check_categorical=False)
     sccs.tl.fate_genes(again)
     pd.testing.assert_frame_equal(sccs.get.genes(again), genes)
+
+
+def test_a_umap_may_follow_a_fit_on_the_neighbours(sim):
+    cells = ad.AnnData(obs=sim.obs[["clusters"]], obsm={"X_pca": sim.obsm["X_pca"]})
+    sc.pp.neighbors(cells, n_neighbors=30, use_rep="X_pca")
+    sccs.tl.future_fate(cells, **SIMULATED, model="ordering")
+    weights = cells.obsp["connectivities"].data
+    assert (weights < 1 / 200).any()
+    weights[weights < 1 / 200] = 0  # as `sc.tl.umap` does in scanpy 1.11
+    assert not Fit(cells, "sccs").changes
+    weights[weights.argmax()] = 0.5
+    assert Fit(cells, "sccs").changes == ["the graph has changed"]
 
 
 def test_labels_that_played_no_part_may_change(sim):

@@ -85,7 +85,7 @@ def test_genes_against_clones_use_no_prediction(cloned):
     sccs.tl.fate_genes(cloned, clones=cloned.obs["clone"].cat.rename_categories(lambda name: name[::-1]))
     pd.testing.assert_frame_equal(sccs.get.genes(cloned), table)
     sccs.tl.fate_genes(cloned, clones="clone", contrast=["A", "B"])
-    assert "Partial correlation with its sisters' fates" in texts(sccs.pl.genes(cloned, return_fig=True))
+    assert "Partial correlation with\nits sisters' fates" in texts(sccs.pl.genes(cloned, return_fig=True))
     refuses(cloned, "takes no `metric`", sccs.tl.fate_genes, clones="clone", metric="dfr")
     refuses(cloned, "later day", sccs.tl.fate_genes, clones="clone", population=cloned.obs["day"] == 6)
 

@@ -529,7 +529,9 @@ def test_samples_with_their_own_graphs():
     options = {**SIMULATED, "groupby": "clusters", "transition": "sccs_transition", "model": "original"}
     sccs.tl.future_fate(adata, **options)
     before = compare(adata)
-    alone = pd.concat(sccs.get.summary(sccs.tl.future_fate(s, **options, copy=True))[:1] for s in samples.values())
+    alone = pd.concat(
+        sccs.get.summary(sccs.tl.future_fate(s, **options, copy=True), full=True)[:1] for s in samples.values()
+    )
     for metric, column in (("cfa_A", "cfa"), ("sof", "sof")):
         assert list(sccs.get.replicates(adata, metric)["value"]) == pytest.approx(list(alone[column]), abs=1e-4)
     assert {"graphs_separate", "steering_undefined"} <= set(messages(adata).index)

@@ -183,7 +183,7 @@ def test_a_split_has_its_own_genes(comb):
 
 def test_the_plot_in_two_inches(comb):
     figure = plt.figure(figsize=(3, 3))
-    ax = sccs.pl.decisions(comb, ax=figure.add_axes((0.2, 0.2, 2 / 3, 2 / 3)))
+    ax = sccs.pl.decisions(comb, x="ordering", ax=figure.add_axes((0.2, 0.2, 2 / 3, 2 / 3)))
     figure.canvas.draw()
     table = sccs.get.decisions(comb)
     assert [line.get_xdata()[0] for line in ax.lines if line.get_gid() == "fork"] == table["middle"].tolist()
@@ -198,9 +198,20 @@ def test_the_plot_in_two_inches(comb):
     assert len(sccs.pl.decisions(comb[::3], "decisions_A", show=False).collections[-1].get_offsets()) == 534
 
 
+def test_the_plot_is_by_rank(comb):
+    ax = sccs.pl.decisions(comb, show=False)
+    ordering = comb.obs["sccs_ordering"]
+    before = [(ordering < middle).mean() for middle in sccs.get.decisions(comb)["middle"]]
+    assert [line.get_xdata()[0] for line in ax.lines if line.get_gid() == "fork"] == pytest.approx(before, abs=1e-3)
+    assert np.sort(ax.collections[-1].get_offsets()[:, 0]) == pytest.approx(np.linspace(0, 1, comb.n_obs), abs=3e-3)
+
+
 def test_the_report(comb, tmp_path, monkeypatch):
     monkeypatch.setattr(import_module("sccs_ext.report._page"), "_OF_THE_FIT", {})  # the fit's own figures are slow
     sccs.tl.fate_genes(comb, split=1, n_draws=10)
     page = report_without_images(comb, tmp_path / "report").read_text(encoding="utf-8")
-    assert "First (A, B, C) parts from D" in page and "figures/decisions" in page
+    assert (
+        "Cells first choose between D and a shared path to A, B or C. Later they choose between C and" in page
+        and "figures/decisions" in page
+    )
     assert "each branch of the split A, B | C" in page

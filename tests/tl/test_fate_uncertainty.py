@@ -82,7 +82,7 @@ def test_intervals_hold_their_estimate_or_are_withheld(sim, model, tmp_path):
     means, single_cells, _ = sccs.pl.intervals(adata, "B", show=False)
     assert means.collections[0].get_segments()[1][:, 0] == pytest.approx(list(root.loc[1, ["ci_low", "ci_high"]]))
     assert ("no interval" in means.get_yticklabels()[-1].get_text()) != guided
-    assert single_cells.get_ylabel() == "CFA: B"
+    assert single_cells.get_ylabel() == "Chance of B (CFA)"
 
 
 def test_original_pancreas_carries_the_models_that_disagree(pancreas_fit):

@@ -16,7 +16,7 @@ def test_pancreas_matches_the_reference(pancreas_fit):
     tolerances = {"dfr": 1e-6, "ufp": 1e-6, "coverage": 1e-6, "ffs": 1e-5, "rc": 1e-5, "sof": 5e-4}
     for name, tolerance in (tolerances | {f"probability_{fate}": 1e-6 for fate in PANCREAS["fates"]}).items():
         assert cells[name].to_numpy() == pytest.approx(reference[name].to_numpy(), abs=tolerance), name
-    root = sccs.get.summary(pancreas_fit).query("segment == 'root'")
+    root = sccs.get.summary(pancreas_fit, full=True).query("segment == 'root'")
     assert list(root["cfa"]) == pytest.approx([0.1525, 0.8196, 0.00005, 0.0278], abs=5e-5)
     assert list(root.iloc[0][["dfr", "ffs", "rc", "sof"]]) == pytest.approx([0.789, 0.656, 0.519, 0.040], abs=5e-4)
     assert list(sccs.get.anchors(pancreas_fit)["n_anchors"]) == [49, 60, 10, 15]

@@ -21,7 +21,7 @@ def with_known_trends():
     values = 1 + np.column_stack(list(genes.values())) + 0.3 * rng.normal(size=(3000, len(genes)))
     adata = ad.AnnData(values, base.obs, pd.DataFrame(index=list(genes)), uns=base.uns)
     sccs.tl.future_fate(adata, **SIMULATED, model="original")
-    sccs.tl.gene_trends(adata, condition="condition", replicate="replicate", n_clusters=4)
+    sccs.tl.gene_trends(adata, x="ordering", condition="condition", replicate="replicate", n_clusters=4)
     return adata
 
 
@@ -43,6 +43,14 @@ def test_conditions_are_judged_by_replicate(known):
     assert set(found["gene"]) == {"treated"} and set(found["contrast"]) == {"treated - control"}
     assert (found["effect"] > 0).all()
     refuses(known, "replicate", sccs.tl.gene_trends, condition="condition")
+
+
+def test_the_default_axis_is_the_rank_and_changes_no_test(known):
+    by_value = sccs.get.trend_differences(known)
+    sccs.tl.gene_trends(known, condition="condition", replicate="replicate")
+    pd.testing.assert_frame_equal(sccs.get.trend_differences(known), by_value)
+    assert sccs.pl.cascade(known, "A", show=False).get_xlim() == pytest.approx((-1, 1), abs=0.05)
+    assert sccs.pl.trends(known, "late_A", show=False).get_xlabel() == "Rank in latent_time"
 
 
 def test_curves_are_the_same_stored_or_not(known):

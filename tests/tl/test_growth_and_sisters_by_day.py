@@ -41,7 +41,7 @@ def test_commitment_by_day_is_not_read_from_sisters():
     shown = sccs.get.composition(adata, by="status", groupby="day").query("part == 'committed'")["share"]
     assert stored.iloc[0] > shown.iloc[0] + 0.3
     assert list(shown) == pytest.approx(list(sure), abs=0.05)
-    summary = sccs.get.summary(adata, groupby="day").query("segment == segment.iloc[0] and fate == 'A'")
+    summary = sccs.get.summary(adata, groupby="day", full=True).query("segment == segment.iloc[0] and fate == 'A'")
     assert list(summary["committed"]) == pytest.approx(list(shown))
     assert sccs.get.trends(adata, "ffs")["mean"][0] < 0.3
     figure = sccs.pl.composition(adata, groupby="day", return_fig=True)

@@ -21,7 +21,7 @@ def test_pancreas_matches_the_reference_and_leaves_the_fit(pancreas_fit):
         sccs.pl.star(pancreas_fit, "affinity_Beta", key="sccs_instant", show=False)
         .texts[1]
         .get_text()
-        .startswith("Beta\nAffinity")
+        .startswith("Beta\naffinity")
     )
     assert sccs.get.summary(pancreas_fit, key="sccs_instant")["affinity"][:4].sum() == pytest.approx(1)
 

@@ -21,7 +21,7 @@ def test_every_setting_equals_a_fresh_fit(sim, options):
     for (h, q), rows in table.groupby(["effective_horizon", "anchor_quantile"], dropna=False):
         rule = {"anchor_quantile": 1, "min_anchor_cells": 4} if np.isnan(q) else {"anchor_quantile": q}
         fresh = sccs.tl.future_fate(sim, **names, effective_horizon=h, **rule, copy=True)
-        expected = sccs.get.summary(fresh).query("segment == 'root'")
+        expected = sccs.get.summary(fresh, full=True).query("segment == 'root'")
         assert rows[METRICS].to_numpy() == pytest.approx(expected[METRICS].to_numpy(), abs=1e-5)
         assert list(rows["n_anchors"]) == list(sccs.get.anchors(fresh).query("kind == 'fate'")["n_anchors"])
         ours, theirs = (data.obsm["sccs_cfa"][root] for data in (fresh, sim))

@@ -14,7 +14,7 @@ from sccs_ext._store.fit import Fit
 
 
 def root_rows(adata):
-    return sccs.get.summary(adata).query("segment == 'root'").set_index("fate")
+    return sccs.get.summary(adata, full=True).query("segment == 'root'").set_index("fate")
 
 
 def enriched(adata):

@@ -158,7 +158,7 @@ def test_genes_of_a_trace_and_the_report(tmp_path):
         sccs.tl.fate_genes(adata, metric=trace, n_draws=10)
         top = sccs.get.genes(adata).iloc[0]
         assert (top["gene"], top["inference"]) == (gene, "bootstrap") and top["padj"] < 0.05
-    assert "Partial correlation with ancestors" in texts(sccs.pl.genes(adata, return_fig=True))
+    assert "Partial correlation with\nancestors" in texts(sccs.pl.genes(adata, return_fig=True))
     report_without_images(adata, tmp_path)
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
     assert "Ancestors and descendants" in page and "the traced ancestors" in page

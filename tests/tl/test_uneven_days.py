@@ -108,7 +108,7 @@ def test_cells_without_a_day_take_part_through_their_neighbours(make, missing):
     assert adata.obs["sccs_day"].isna().to_numpy().tolist() == undated.tolist()
     assert (adata.obsm["sccs_cfa"] - cfa)[undated].abs().mean().max() < 0.1
     sccs.tl.decisions(adata, n_draws=20)
-    assert sccs.get.summary(adata, groupby="sccs_day")["n_cells"].sum() >= 3 * (~undated).sum()
+    assert sccs.get.summary(adata, groupby="sccs_day", full=True)["n_cells"].sum() >= 3 * (~undated).sum()
 
 
 @pytest.mark.parametrize(
