@@ -46,6 +46,13 @@ def test_see_also_names_what_exists(name):
     assert all(callable(attrgetter(other)(sccs)) for other in others)
 
 
+@pytest.mark.parametrize("name", [*FUNCTIONS, *(f"get.{name}" for name in sccs.get.__all__)])
+def test_every_parameter_is_described_once(name):
+    heads = re.findall(r"^\**(\w.*)", section(name, "Parameters"), flags=re.MULTILINE)
+    assert sorted(", ".join(heads).split(", ")) == sorted(inspect.signature(attrgetter(name)(sccs)).parameters)
+    assert ("Figure" in section(name, "Returns")) == name.startswith("pl.")
+
+
 def test_the_gallery_shows_every_plot():
     shown = " ".join(re.findall(r"\{gallery\}\n(.*?)```", page("gallery.md"), flags=re.DOTALL)).split()
     assert sorted(shown) == sorted(sccs.pl.__all__)

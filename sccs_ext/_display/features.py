@@ -56,7 +56,7 @@ def read_features(
             continue
         name = fit.shown_name(name) if fit else name
         if name not in results and name in adata.obs:
-            features.append(_from_obs(adata, name))
+            features.append(_from_values(adata, name, column(adata, name, "color")))
         elif name not in results and name in genes and not (fit and name in METRICS):
             features.append(Feature(name=name, title=name, values=read_expression(adata, layer, use_raw).gene(name)))
         elif fit and fit.find_metric(name):
@@ -158,10 +158,6 @@ def _from_results(fit: Fit, name: str) -> Feature:
     known = STATUS_COLORS if name == "status" else label_colors(fit.adata, f"{fit.key}_{name}", labels) | fit.colors
     colors = {label: known[label] for label in labels.categories}
     return Feature(name=name, title=title, values=labels, colors=colors, missing=_WITHOUT_LABEL.get(name, "undefined"))
-
-
-def _from_obs(adata: AnnData, name: str) -> Feature:
-    return _from_values(adata, name, column(adata, name, "color"))
 
 
 def _from_values(adata: AnnData, name: str, values: pd.Series) -> Feature:

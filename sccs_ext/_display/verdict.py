@@ -1,4 +1,7 @@
-"""The outcome of a fit's held-out check, in the few words that figures and the report lead with."""
+"""What a fit's held-out check found and what its intervals are, in the few words that figures and the report use."""
+
+from collections.abc import Mapping
+from typing import Any
 
 from sccs_ext._store.fit import Fit
 
@@ -8,6 +11,7 @@ _VELOCITY = {
     "hurt": "The velocity did not help.",
     "untested": "Whether the velocity helps was not tested.",
 }
+STABILITY = "They show how far the scores would move with other cells, not where the true probability lies."
 
 
 def doubted_fates(fit: Fit) -> list[str]:
@@ -30,3 +34,13 @@ def fates_verdict(fit: Fit) -> str:
     """Which fates' scores are not trustworthy."""
     doubted = doubted_fates(fit)
     return f"Not trustworthy: {', '.join(doubted)}." if doubted else "Every fate passed the check at the fork."
+
+
+def describe_draws(params: Mapping[str, Any]) -> str:
+    """The sources of the intervals."""
+    sources = [f"{params['n_draws']} draws ({params['draws']})"]
+    if len(params["models"]) > 1:
+        sources.append(f"the disagreement among {len(params['models'])} models")
+    if params["n_supplied"]:
+        sources.append(f"{params['n_supplied']} supplied samples")
+    return " and ".join(sources)

@@ -24,8 +24,7 @@ from sccs_ext._store.comparing import same_record, same_value
 from sccs_ext._store.dependencies import Input, input_table, row_fingerprints
 from sccs_ext._store.migrations import upgrade
 from sccs_ext._store.migrations.columns import places_by_name
-from sccs_ext._store.migrations.prepared import writer
-from sccs_ext._store.migrations.upgrade import FORMAT_VERSION
+from sccs_ext._store.migrations.upgrade import FORMAT_VERSION, writer
 from sccs_ext._store.names import check_name as check_name
 from sccs_ext._store.names import safe_names as safe_names
 from sccs_ext._store.provenance import versions
@@ -403,3 +402,8 @@ def read_table(stored: pd.DataFrame) -> pd.DataFrame:
     """A copy of a stored table. A row without a fate is stored with an empty one, and read with a missing one."""
     table = plain(stored)
     return table.assign(fate=table["fate"].where(table["fate"] != "")) if "fate" in table else table
+
+
+def as_table(matrix: np.ndarray) -> pd.DataFrame:
+    """A matrix with its columns numbered in text, as h5ad needs."""
+    return pd.DataFrame(matrix, columns=[str(column) for column in range(matrix.shape[1])])

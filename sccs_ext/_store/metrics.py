@@ -22,7 +22,11 @@ class Metric:
     aliases: tuple[str, ...] = ()
     per_fate: bool = False
     limits: tuple[float, float] | None = (0, 1)
-    cmap: str = "viridis"
+
+    @property
+    def cmap(self) -> str:
+        """Its colour map, which diverges if it is signed."""
+        return "viridis" if self.limits else "RdBu_r"
 
     def column(self, fate: str | None) -> str:
         """Its name in `get.cells`."""
@@ -102,7 +106,6 @@ METRICS = {
             plain="Forward movement",
             aliases=("signed_progression", "signed_ordering_flux"),
             limits=None,
-            cmap="RdBu_r",
         ),
         Metric(
             key="affinity",
@@ -133,7 +136,6 @@ METRICS = {
             reading="How far the next step goes along the root's axis.",
             modes=(INSTANT,),
             limits=None,
-            cmap="RdBu_r",
         ),
         Metric(
             key="coverage",

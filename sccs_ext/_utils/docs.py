@@ -2,64 +2,59 @@
 
 import inspect
 import re
-import textwrap
 from collections.abc import Callable, Iterable
-from typing import TypeVar
 
-Function = TypeVar("Function", bound=Callable[..., object])
-
-# Each text is a whole entry of a Parameters section. Texts that only one feature needs stay with that feature.
-COMMON = {
-    "key": """
-        key
-            The ``key_added`` of the fit, or of whichever result is read.
-        """,
-    "result": """
-        result
-            The ``key_added`` of the tool's result, if it was given one.
-        """,
-    "key_added": """
-        key_added
-            A name for this result, to keep it beside others of this tool. Pass it as `result` to the tables and plots.
-            Any columns then start with that name. By default it takes the tool's name.
-            An earlier result of the same name is replaced.
-        """,
-    "copy": """
-        copy
-            Write to a copy and return it.
-        """,
-    "n_jobs": """
-        n_jobs
-            Number of joblib workers. No result depends on it.
-        """,
-    "confidence": """
-        confidence
-            Level of the intervals.
-        """,
-    "layer": """
-        layer, use_raw
-            Where to read expression, as in scanpy.
-        """,
-    "population": """
-        population
-            Other cells than the root: fates, labels, cell names, a mask, ``"selected"`` or ``"all"``.
-        """,
-    "fate": """
-        fate
-            Only this fate, or these.
-        """,
+# The parameters that mean the same wherever a docstring does not describe them itself.
+PARAMETERS = {
+    "key": "The ``key_added`` of the fit, or of whichever result is read.",
+    "result": "The ``key_added`` of the tool's result, if it was given one.",
+    "key_added": (
+        "A name for this result, to keep it beside others of this tool. Pass it as `result` to the tables and plots. "
+        "Any columns then start with that name. By default it takes the tool's name. An earlier result of the same "
+        "name is replaced."
+    ),
+    "copy": "Write to a copy and return it.",
+    "rng": "Seed or generator for whatever is drawn at random.",
+    "n_jobs": "Number of joblib workers. No result depends on it.",
+    "confidence": "Level of the intervals.",
+    "neighbors_key": "The ``key_added`` that :func:`scanpy.pp.neighbors` was given, if any.",
+    "layer": "The layer of expression to read. By default `raw`, or else `X`, as in scanpy.",
+    "use_raw": "Whether to read `raw`, as in scanpy.",
+    "gene_symbols": "The `var` column whose names the genes are to have.",
+    "population": 'Other cells than the root: fates, labels, cell names, a mask, ``"selected"`` or ``"all"``.',
+    "fate": "Only this fate, or these.",
+    "n": "Only the first so many of each fate.",
+    "metrics": "Only these metrics, by any of their names.",
+    "features": "Metrics, numeric `obs` columns or genes. By default CFA (or affinity).",
+    "day": 'If clones were judged by day: the one to show, or ``"all"``. By default the first, which is the fair test.',
+    "basis": "The embedding in `obsm`, with or without its ``X_``.",
+    "ax": (
+        "Axes to draw on, one for each panel. By default a new figure is made. In axes as small as 2 inches, text and "
+        "marks are scaled, long names are shortened, and of labels that would still touch only some are shown."
+    ),
+    "show": "Show the figure. By default it is shown if no `ax` is given and ``scanpy.settings.autoshow`` is on.",
+    "return_fig": "Return the figure, without showing it.",
+    "caption": "Write the note under the figure, if it has one. Turn it off for a paper.",
+    "color": "A metric, `obs` column or gene.",
+    "ncols": "Panels in a row.",
+    "fit_key": "The fit whose metrics `color` may name.",
+    "contrasts": (
+        "Names from the table's ``contrast`` column. By default all, but of the pairs only those with the reference."
+    ),
 }
+_PLOT_RETURNS = "Figure, Axes, list of Axes or None\n    The figure if `return_fig`; else the axes, or None if shown."
 # Calls that belong together, and name each other under See Also.
 FAMILIES = (
     "pp.preflight tl.future_fate get.summary get.cells pl.fate_map pl.star pl.validation",
     "get.validation pl.validation tl.sensitivity",
     "get.ordering pl.ordering pp.ordering",
-    "get.anchors pl.anchors pl.fate_map",
+    "get.anchors pl.anchors pl.fate_map get.velocity_field",
     "get.composition pl.composition get.simplex pl.simplex pl.heatmap pl.reach_specificity",
     "get.flow pl.flow tl.trace get.clones pl.clones",
     "get.trends get.trend_curves pl.trends tl.gene_trends",
     "tl.instantaneous get.rose pl.rose get.branch_velocity pl.branch_velocity get.velocity_grid pl.velocity_grid",
     "tl.future_fate tl.transfer",
+    "tl.future_fate pp.velocity_graph pp.transition_matrix get.findings get.provenance",
 )
 # The same for a tool and the tables and plots that read its result.
 TOOL_FAMILIES = (
@@ -141,42 +136,20 @@ _EXAMPLES = {
         """,
 }
 
-_PLACEHOLDER = re.compile(r"^\{(\w+)\}$", re.MULTILINE)
-_SECTION = re.compile(r"\n+(\w[\w ]+)\n-{3,}\n")
+_PLACEHOLDER = re.compile(r"^\{(example_\w+)\}$", re.MULTILINE)
+_HEADING = re.compile(r"\n+(\w[\w ]+)\n-{3,}\n")
+_ENTRY = re.compile(r"^\**(\w[\w, ]*)\n(?: .*\n?)+", re.MULTILINE)
 _SECTIONS = ("Parameters", "Returns", "See Also", "Notes", "References", "Examples")
 
 
-def doc_params(**texts: str) -> Callable[[Function], Function]:
-    """Replace each line ``{name}`` of a docstring by the text of that name, from `texts` or else from this module.
-
-    Braces anywhere else are left alone, so that ``obs[f"{key}_dfr"]`` needs no escaping.
-    """
-    known = COMMON | _EXAMPLES | texts
-
-    def fill(function: Function) -> Function:
-        docstring = inspect.cleandoc(function.__doc__ or "")
-        function.__doc__ = _PLACEHOLDER.sub(lambda match: textwrap.dedent(known[match[1]]).strip(), docstring)
-        return function
-
-    return fill
-
-
-def fill_docstrings(functions: Iterable[Callable[..., object]], **texts: str) -> None:
-    """Complete the public functions' docstrings with each shared parameter that they leave out, and with See Also.
-
-    `texts` holds further parameters, or sections, that all these functions share.
-    """
-    for function in map(doc_params(), functions):
+def fill_docstrings(functions: Iterable[Callable[..., object]]) -> None:
+    """Complete the public functions' docstrings with the shared parameters, See Also and examples."""
+    for function in functions:
         name = f"{function.__module__.split('.')[1]}.{function.__name__}"
-        summary, *parts = _SECTION.split(function.__doc__ or "")
-        sections = texts | dict(zip(parts[::2], parts[1::2], strict=True))
-        own = sections.get("Parameters", "")
-        described = re.findall(r"\w+", " ".join(re.findall(r"^\w.*", own, re.MULTILINE)))
-        shared = COMMON | texts | {"adata": _data_for(name)}
-        left_out = [shared[each] for each in inspect.signature(function).parameters if each not in described]
-        entries = [textwrap.dedent(text).strip() for text in left_out]
-        entries.insert("adata" not in described, own)
-        sections["Parameters"] = "\n".join(filter(None, entries))
+        text = inspect.cleandoc(function.__doc__ or "")
+        summary, *parts = _HEADING.split(_PLACEHOLDER.sub(lambda match: inspect.cleandoc(_EXAMPLES[match[1]]), text))
+        sections = {"Returns": _PLOT_RETURNS} | dict(zip(parts[::2], parts[1::2], strict=True))
+        sections["Parameters"] = _parameters(name, function, own=sections.get("Parameters", ""))
         families = [family.split() for family in (*FAMILIES, *TOOL_FAMILIES) if name in family.split()]
         related = dict.fromkeys(other for family in families for other in family if other != name)
         sections["See Also"] = ", ".join(f"sccs_ext.{other}" for other in related)
@@ -184,6 +157,10 @@ def fill_docstrings(functions: Iterable[Callable[..., object]], **texts: str) ->
         function.__doc__ = "\n\n".join([summary, *written])
 
 
-def _data_for(name: str) -> str:
+def _parameters(name: str, function: Callable[..., object], *, own: str) -> str:
+    """Describe every parameter in the signature's order, in the function's `own` words or else in the shared ones."""
     tool = next((family.split()[0] for family in TOOL_FAMILIES if name in family.split()[1:]), None)
-    return f"adata\n    Data after :func:`~sccs_ext.{tool}`." if tool else "adata\n    Data with a fit."
+    shared = PARAMETERS | {"adata": f"Data after :func:`~sccs_ext.{tool}`." if tool else "Data with a fit."}
+    entries = {each: f"{each}\n    {text}" for each, text in shared.items()}
+    entries |= {each: entry[0].rstrip() for entry in _ENTRY.finditer(own) for each in entry[1].split(", ")}
+    return "\n".join(dict.fromkeys(entries[each] for each in inspect.signature(function).parameters if each in entries))

@@ -21,11 +21,6 @@ def comparison(
 ) -> pd.DataFrame:
     """Get the tests of :func:`~sccs_ext.tl.compare_conditions`.
 
-    Parameters
-    ----------
-    metrics
-        Only these metrics, by any of their names.
-
     Returns
     -------
     pandas.DataFrame
@@ -62,11 +57,6 @@ def replicates(
     adata: AnnData, metrics: str | Sequence[str] | None = None, *, key: str = "sccs", result: str | None = None
 ) -> pd.DataFrame:
     """Get the replicates' values from :func:`~sccs_ext.tl.compare_conditions`.
-
-    Parameters
-    ----------
-    metrics
-        Only these metrics, by any of their names.
 
     Returns
     -------

@@ -114,8 +114,6 @@ def velocity_field(adata: AnnData, *, basis: str = "umap", n_bins: int = 22, key
     ----------
     adata
         Data with a fit that had a velocity, not subset since. Of more than 5,000 cells, a fixed sample is used.
-    basis
-        The embedding in `obsm`, with or without its ``X_``.
     n_bins
         Squares along the embedding's longer side. Those with fewer than three cells are left out.
 

@@ -11,13 +11,11 @@ from anndata import AnnData
 from sccs_ext._display.curves import curve_table, parting_table
 from sccs_ext._exceptions import Missing, Refusal
 from sccs_ext._store.fit import Fit
-from sccs_ext._utils.docs import doc_params
 from sccs_ext._utils.findings import listed
 
-from ._genes import N_DOC, top_rows
+from ._genes import top_rows
 
 
-@doc_params(n=N_DOC)
 def gene_trends(
     adata: AnnData,
     fate: str | Sequence[str] | None = None,
@@ -27,11 +25,6 @@ def gene_trends(
     result: str | None = None,
 ) -> pd.DataFrame:
     """Get a summary of each curve of :func:`~sccs_ext.tl.gene_trends`, the clearest trend first.
-
-    Parameters
-    ----------
-    {fate}
-    {n}
 
     Returns
     -------
@@ -46,7 +39,6 @@ def gene_trends(
     return top_rows(fit, table.iloc[order], fate, n)
 
 
-@doc_params(n=N_DOC)
 def trend_differences(
     adata: AnnData,
     fate: str | Sequence[str] | None = None,
@@ -61,8 +53,6 @@ def trend_differences(
     ----------
     adata
         Data after :func:`~sccs_ext.tl.gene_trends` with a `condition` and a `replicate`.
-    {fate}
-    {n}
 
     Returns
     -------
@@ -127,9 +117,6 @@ def trend_curves(
 
     Parameters
     ----------
-    features
-        Metrics, numeric `obs` columns or genes. By default CFA (or affinity).
-    {fate}
     groupby
         An `obs` column, such as the condition, for a curve in each of its groups.
     x

@@ -8,15 +8,8 @@ from anndata import AnnData
 from sccs_ext._analysis.genes.targets import shows_no_skill
 from sccs_ext._inputs.columns import as_list
 from sccs_ext._store.fit import Fit
-from sccs_ext._utils.docs import doc_params
-
-N_DOC = """
-    n
-        Only the first so many of each fate.
-    """
 
 
-@doc_params(n=N_DOC)
 def genes(
     adata: AnnData,
     fate: str | Sequence[str] | None = None,
@@ -26,11 +19,6 @@ def genes(
     result: str | None = None,
 ) -> pd.DataFrame:
     """Get the associations of :func:`~sccs_ext.tl.fate_genes`, the most positive first.
-
-    Parameters
-    ----------
-    {fate}
-    {n}
 
     Returns
     -------
@@ -47,7 +35,6 @@ def genes(
     return table
 
 
-@doc_params(n=N_DOC)
 def markers(
     adata: AnnData,
     fate: str | Sequence[str] | None = None,
@@ -57,11 +44,6 @@ def markers(
     result: str | None = None,
 ) -> pd.DataFrame:
     """Get the markers of :func:`~sccs_ext.tl.fate_markers`, the strongest first.
-
-    Parameters
-    ----------
-    {fate}
-    {n}
 
     Returns
     -------
@@ -73,7 +55,6 @@ def markers(
     return top_rows(fit, fit.table("fate_markers"), fate, n)
 
 
-@doc_params(n=N_DOC)
 def enrichment(
     adata: AnnData,
     fate: str | Sequence[str] | None = None,
@@ -83,11 +64,6 @@ def enrichment(
     result: str | None = None,
 ) -> pd.DataFrame:
     """Get the gene sets of :func:`~sccs_ext.tl.enrichment`, the most significant first.
-
-    Parameters
-    ----------
-    {fate}
-    {n}
 
     Returns
     -------

@@ -18,12 +18,6 @@ def rates(adata: AnnData, *, key: str = "sccs_rates") -> pd.DataFrame:
         For each ``fate``: ``n_events``, ``time_at_risk``, the ``rate`` and the eventual ``probability``, each with
         ``_low`` and ``_high``, and the posterior predictive p-values ``constant_p`` and ``constant_p_overall``. A small
         one means that rates change with time.
-
-    Examples
-    --------
-    {example_rates}
-    >>> sccs.get.rates(adata).set_index("fate")["rate"].idxmax()
-    'A'
     """
     return read_table(read_record(adata, key, ("competing_rates",))["table"])
 
@@ -36,23 +30,12 @@ def incidence(adata: AnnData, *, key: str = "sccs_rates") -> pd.DataFrame:
     pandas.DataFrame
         For each ``fate`` and ``time``: the ``incidence`` under constant rates with ``ci_low`` and ``ci_high``, and the
         ``observed`` Aalen-Johansen estimate, which does not assume them.
-
-    Examples
-    --------
-    {example_rates}
-    >>> len(sccs.get.incidence(adata))
-    202
     """
     return read_table(read_record(adata, key, ("competing_rates",))["incidence"])
 
 
 def calibration(adata: AnnData, *, day: str | float | None = None, key: str = "sccs_calibration") -> pd.DataFrame:
     """Get the scores of :func:`~sccs_ext.tl.calibration`.
-
-    Parameters
-    ----------
-    day
-        If clones were judged by day: the one to show, or ``"all"``. By default the first, which is the fair test.
 
     Returns
     -------
@@ -61,12 +44,6 @@ def calibration(adata: AnnData, *, day: str | float | None = None, key: str = "s
         share, ``brier`` and ``log_loss`` beside ``base_brier`` and ``base_log_loss``, the Brier ``skill`` (1 is
         perfect, 0 the base rate), the ``base_rate``, and ``n_left_out``. A row without a fate scores all at once. With
         ``clones``, also ``n_clones`` and the skill's 95% interval between them, ``skill_low`` and ``skill_high``.
-
-    Examples
-    --------
-    {example_calibration}
-    >>> int(sccs.get.calibration(adata)["n_cells"][0])
-    500
     """
     return _of_day(adata, key, "table", day)
 
@@ -74,22 +51,11 @@ def calibration(adata: AnnData, *, day: str | float | None = None, key: str = "s
 def reliability(adata: AnnData, *, day: str | float | None = None, key: str = "sccs_calibration") -> pd.DataFrame:
     """Get the reliability curves of :func:`~sccs_ext.tl.calibration`.
 
-    Parameters
-    ----------
-    day
-        If clones were judged by day: the one to show, or ``"all"``. By default the first, which is the fair test.
-
     Returns
     -------
     pandas.DataFrame
         For each ``prediction``, ``fate`` and bin: the mean ``predicted`` and ``observed`` share, the latter's ``sem``
         between cells or clones, and ``n_cells``.
-
-    Examples
-    --------
-    {example_calibration}
-    >>> len(sccs.get.reliability(adata))
-    10
     """
     return _of_day(adata, key, "reliability", day)
 

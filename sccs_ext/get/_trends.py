@@ -34,12 +34,8 @@ def trends(
 
     Parameters
     ----------
-    features
-        Metrics, numeric `obs` columns or genes. By default CFA (or affinity).
     n_bins
         Bins in the root and in each fate; fewer if a bin would have under 10 cells.
-    layer, use_raw
-        Where to read genes, as in scanpy.
 
     Returns
     -------

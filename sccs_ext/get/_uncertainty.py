@@ -16,14 +16,6 @@ def state_assignment(adata: AnnData, *, key: str = "sccs", result: str | None = 
     pandas.DataFrame
         For each labelled ``segment`` of ``n_cells``, the ``share`` ``assigned`` to each segment and the mean
         ``posterior`` of it. The model's ``accuracy``, ``log_loss``, ``base_log_loss`` and ``calibration_error`` repeat.
-
-    Examples
-    --------
-    {example_fit}
-    >>> sccs.tl.state_assignment(adata)
-    >>> table = sccs.get.state_assignment(adata)
-    >>> table.pivot_table("share", "segment", "assigned").shape
-    (4, 4)
     """
     return Fit(adata, key, result=result).table("state_assignment")
 
@@ -40,13 +32,6 @@ def uncertainty(adata: AnnData, *, key: str = "sccs", result: str | None = None)
         For each ``metric`` and ``fate``: the fit's ``estimate``, its ``ci_low`` and ``ci_high``, the share of draws in
         which that fate ``leads``, and the draws' ``mean``. ``from_cells``, ``from_models`` and ``from_velocity`` are
         each source's share of the interval's squared width. An interval that cannot be trusted is NaN.
-
-    Examples
-    --------
-    {example_fit}
-    >>> sccs.tl.fate_uncertainty(adata)
-    >>> list(sccs.get.uncertainty(adata).query("metric == 'cfa'")["fate"])
-    ['A', 'B', 'C']
     """
     table = Fit(adata, key, result=result).table("fate_uncertainty")
     leading = ["metric", "fate", "estimate", "ci_low", "ci_high", "leads"]
@@ -77,13 +62,6 @@ def ambiguity(
     pandas.DataFrame
         Each cell's ``state_entropy``; its ``fate_entropy``, from :func:`~sccs_ext.tl.fate_uncertainty` if that ran and
         else 1 - FFS; and its ``kind``. ``attrs["cuts"]`` holds the two entropies that part the kinds.
-
-    Examples
-    --------
-    {example_fit}
-    >>> sccs.tl.state_assignment(adata)
-    >>> list(sccs.get.ambiguity(adata))
-    ['state_entropy', 'fate_entropy', 'kind']
     """
     fit = Fit(adata, key, mode=FUTURE, result=result)
     state = fit.result_values("state_assignment", "state_entropy")

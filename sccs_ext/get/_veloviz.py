@@ -26,11 +26,6 @@ def veloviz(adata: AnnData, *, key: str = "veloviz") -> pd.DataFrame:
 def veloviz_sweep(adata: AnnData, *, key: str = "veloviz") -> pd.DataFrame:
     """Get the layouts of :func:`~sccs_ext.tl.veloviz_sweep`.
 
-    Parameters
-    ----------
-    key
-        The ``key_added`` of :func:`~sccs_ext.tl.veloviz`.
-
     Returns
     -------
     pandas.DataFrame

@@ -8,7 +8,6 @@ from ._decisions import decisions
 from ._display import branch_velocity, rose, velocity_grid
 from ._effects import causes, divergence, effects, posthoc
 from ._fate_map import fate_map
-from ._figure import PLOT_DOCS
 from ._flow import flow
 from ._genes import enrichment, genes, markers
 from ._models import validation
@@ -62,4 +61,4 @@ __all__ = [
     "veloviz",
     "veloviz_sweep",
 ]
-fill_docstrings((globals()[name] for name in __all__), **PLOT_DOCS)
+fill_docstrings(globals()[name] for name in __all__)

@@ -245,11 +245,6 @@ def condition_stars(
     Unlike ``star(split_by=...)``, the tips are the compared values, from samples that are aligned. A tip that does
     not differ significantly from the reference's is marked.
 
-    Parameters
-    ----------
-    color
-        A metric, `obs` column or gene.
-
     Examples
     --------
     {example_conditions}

@@ -38,8 +38,6 @@ def velocity_grid(
     ----------
     adata
         Data with a fit that had a velocity.
-    color
-        A metric, `obs` column or gene.
     density
         1 gives a grid of 50 by 50 points.
 

@@ -11,6 +11,7 @@ from matplotlib.axes import Axes
 
 from sccs_ext import get
 from sccs_ext._analysis.conditions.measures import COMPARED
+from sccs_ext._display.text import wrapped
 from sccs_ext._exceptions import Refusal
 from sccs_ext._store.fit import Fit
 
@@ -48,8 +49,6 @@ def effects(
     ----------
     metrics
         Metrics by any of their names. By default abundance, or else the first compared.
-    contrasts
-        Names from the table's ``contrast`` column. By default all, but of the pairs only those with the reference.
 
     Examples
     --------
@@ -83,11 +82,6 @@ def causes(
     """Show why the conditions differ: the effects on lean, steering, abundance and maturity, a row a contrast.
 
     A cause that could not be tested has no panel.
-
-    Parameters
-    ----------
-    contrasts
-        Names from the table's ``contrast`` column. By default all, but of the pairs only those with the reference.
 
     Examples
     --------
@@ -164,8 +158,6 @@ def divergence(
     metrics
         Metrics by any of their names. By default steering, which belongs to the cells where it is seen, and without
         that the first compared. A change in CFA also shows in every cell upstream of its cause.
-    contrasts
-        Names from the table's ``contrast`` column. By default all, but of the pairs only those with the reference.
 
     Examples
     --------
@@ -192,7 +184,7 @@ def divergence(
             filling = np.where(curve["padj"] <= level, color, "#ffffff")
             panel.scatter(curve["ordering"], curve["effect"], 18, filling, edgecolors=color, zorder=3)
         panel.axhline(0, color=MUTED, lw=0.7, zorder=0)
-        panel.set(xlabel=ordering_label(fit), ylabel=effect_label(metric, fate).replace(" on ", " on\n", 1))
+        panel.set(xlabel=ordering_label(fit), ylabel=wrapped(effect_label(metric, fate), 9, 130, 3))
         panel.set_ylim(effect_limits(table[table["metric"] == metric], per_unit=only_slopes))
         axes.append(panel)
     legend(axes[min(len(axes), 4) - 1], {_title(name): color for name, color in colors.items()})
@@ -234,14 +226,14 @@ def posthoc(
     table = table.assign(note=[f"{row.effect:+.2f}\np {shown_p(row.padj)}" for row in table.itertuples()])
     side = 0.6 * len(names) + 0.06 * max(map(len, names))
     axes = []
-    for panel, rows, (metric, _) in by_measure(table, ax, (side + 0.7, side + 0.7)):
+    for panel, rows, (metric, fate) in by_measure(table, ax, (side + 0.7, side + 0.7)):
         grid = rows.pivot(index="later", columns="earlier").reindex(index=names[1:])
         effect = grid["effect"].reindex(columns=table["earlier"].unique())
         note = grid["note"].reindex(columns=effect.columns)
         low, high = effect_limits(table[table["metric"] == metric])
         style: Any = {"cmap": "RdBu_r", "vmin": low, "vmax": high, "cbar": False, "linewidths": 1, "fmt": ""}
         sns.heatmap(effect, annot=note, annot_kws={"size": 7}, xticklabels=True, yticklabels=True, ax=panel, **style)
-        panel.set(xlabel="Reference", ylabel="Condition")
+        panel.set(xlabel="Reference", ylabel="Condition", title=measure_label(metric, fate))
         panel.tick_params(length=0)
         panel.tick_params(axis="y", rotation=0)
         axes.append(panel)

@@ -58,13 +58,9 @@ def fate_map(
 
     Parameters
     ----------
-    adata
-        Data with a fit, of either mode.
     color
         In place of that panel, one for each of these metrics, `obs` columns or genes. ``"cfa"`` gives one for
         each fate. A result of :func:`~sccs_ext.tl.trace`, such as ``"ancestors"``, gets one for each day.
-    basis
-        The embedding in `obsm`, with or without its ``X_``.
     split_by
         An `obs` column. Each of its groups gets a panel, with the other cells in grey behind it.
     anchors

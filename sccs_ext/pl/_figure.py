@@ -52,18 +52,6 @@ _STYLE: Any = {
     "legend.title_fontsize": 8,
     "legend.frameon": False,
 }
-# What `fill_docstrings` adds to every plot.
-PLOT_DOCS = {
-    "ax": """
-        ax
-            Axes to draw on, one for each panel. By default a new figure is made. In axes as small as 2 inches, text and
-            marks are scaled, long names are shortened, and of labels that would still touch only some are shown.
-        """,
-    "show": "show\n    Show the figure. By default it is shown if no `ax` is given and ``sc.settings.autoshow`` is on.",
-    "return_fig": "return_fig\n    Return the figure, without showing it.",
-    "caption": "caption\n    Write the note under the figure, if it has one. Turn it off for a paper.",
-    "Returns": "Figure, Axes, list of Axes or None\n    The figure if `return_fig`; else the axes, unless it was shown.",
-}
 
 
 def plot(draw: Callable[..., Any]) -> Callable[..., Drawn]:

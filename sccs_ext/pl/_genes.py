@@ -28,11 +28,6 @@ def genes(
 ) -> list[Axes]:
     """Show each fate's most associated genes, with intervals. The numbers are in :func:`~sccs_ext.get.genes`.
 
-    Parameters
-    ----------
-    fate, n
-        Which fates, one panel each, and how many genes.
-
     Examples
     --------
     {example_genes}
@@ -77,11 +72,6 @@ def markers(
 ) -> list[Axes]:
     """Show each fate's strongest markers against the root. The numbers are in :func:`~sccs_ext.get.markers`.
 
-    Parameters
-    ----------
-    fate, n
-        Which fates, one panel each, and how many genes.
-
     Examples
     --------
     {example_genes}
@@ -113,11 +103,6 @@ def enrichment(
     ax: Where = None,
 ) -> list[Axes]:
     """Show each fate's most enriched gene sets. The numbers are in :func:`~sccs_ext.get.enrichment`.
-
-    Parameters
-    ----------
-    fate, n
-        Which fates, one panel each, and how many sets.
 
     Examples
     --------

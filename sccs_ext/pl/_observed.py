@@ -66,11 +66,6 @@ def calibration(
     One panel for each prediction and fate. The numbers are in :func:`~sccs_ext.get.reliability` and
     :func:`~sccs_ext.get.calibration`.
 
-    Parameters
-    ----------
-    day
-        As in :func:`~sccs_ext.get.calibration`.
-
     Examples
     --------
     {example_calibration}

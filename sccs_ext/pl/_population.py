@@ -110,12 +110,9 @@ def reach_specificity(
 
     Parameters
     ----------
-    color
-        A metric, `obs` column or gene.
     x
         What to put on the horizontal axis. By default priming if the fit asked for any, as the default model does:
         nearly all of its walks arrive, so reach would tell no cells apart. Else reach.
-    {population}
 
     Examples
     --------
@@ -170,7 +167,6 @@ def simplex(
     color
         A metric, `obs` column or gene. By default what CFA alone hides: priming if the fit asked for any, and
         else the reach.
-    {population}
 
     Examples
     --------

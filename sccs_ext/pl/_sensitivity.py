@@ -9,7 +9,6 @@ from matplotlib.lines import Line2D
 from sccs_ext import get
 from sccs_ext._display.text import wrapped
 from sccs_ext._store.fit import Fit
-from sccs_ext._store.metrics import METRICS
 
 from ._figure import INK, MUTED, ROOT_SHARE, Where, caption, legend, panels, plot, stacked_bars
 from ._trust import marked
@@ -48,8 +47,8 @@ def sensitivity(
     _draw_anchors(by_anchors, fit, table)
 
     settings = grid[grid["fate"] == fit.fates[0]]
-    _draw_lines(scores, settings, {name: METRICS[name].label() for name in ("dfr", "ffs", "rc")}, quantile)
-    scores.set(title="Reach and specificity", ylabel="Root mean")
+    _draw_lines(scores, settings, {"dfr": "reach (DFR)", "ffs": "certainty (FFS)", "rc": "both (RC)"}, quantile)
+    scores.set(title="Reach and certainty", ylabel="Root mean")
     _draw_lines(cells, settings, {"top_fate_agreement": "highest fate", "status_agreement": "status"}, quantile)
     cells.set(title="Agreement with the fit", ylabel="Share of root cells")
     for panel in (by_horizon, scores, cells):

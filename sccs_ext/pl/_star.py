@@ -61,8 +61,6 @@ def star(
 
     Parameters
     ----------
-    adata
-        Data with a fit, of either mode.
     color
         A metric by any of its names, another column of :func:`~sccs_ext.get.cells`, an `obs` column or a gene; or a
         list, for one panel each. ``"cfa"`` gives one panel for each fate. Only panels of CFA or the dominant
@@ -84,11 +82,8 @@ def star(
         may be a percentile, such as ``"p99"``.
     title
         In place of the name of `color`.
-    ncols
-        Panels in a row.
     max_cells
         Draw a random sample of this many cells, keeping small arms whole. The numbers always use all cells.
-    {layer}
     obsm
         A table in `obsm` whose columns `color` may name, such as decoupler's ``"score_ulm"``.
 

@@ -54,8 +54,6 @@ def trends(
         As in :func:`~sccs_ext.get.trend_curves`.
     n_bins
         Also show the means of :func:`~sccs_ext.get.trends` in so many bins, as dots.
-    ncols
-        Panels in a row.
 
     Examples
     --------
@@ -108,8 +106,6 @@ def cascade(
 
     Parameters
     ----------
-    fate
-        Which fates, one panel each.
     genes
         The genes to show, such as the top of :func:`~sccs_ext.get.genes`.
     n
@@ -171,8 +167,6 @@ def trend_clusters(
     ----------
     fate
         The fate.
-    ncols
-        Panels in a row.
 
     Examples
     --------
@@ -207,8 +201,8 @@ def _changing(table: pd.DataFrame) -> pd.DataFrame:
 def _label_position(panel: Axes, fit: Fit, axis: str) -> None:
     panel.set_xlabel(f"Ordering ({fit.params.ordering})")
     if axis == "rank":
-        panel.set_xticks([-1, 0, 1], ["early root", "fork", "late fate"])
-        panel.set(xlim=(-1.15, 1.15), xlabel=f"Rank in {fit.params.ordering}")
+        panel.set_xticks([-0.5, 0, 0.5], ["root", "fork", "fate"])
+        panel.set(xlim=(-1.05, 1.05), xlabel=f"Rank in {fit.params.ordering}")
 
 
 def _label_feature(panel: Axes, fit: Fit, name: str, towards: list[str]) -> None:

@@ -9,8 +9,8 @@ from anndata import AnnData
 from matplotlib.axes import Axes
 
 from sccs_ext import get
-from sccs_ext._display.draws import STABILITY, describe_draws
 from sccs_ext._display.features import Feature, read_feature
+from sccs_ext._display.verdict import STABILITY, describe_draws
 from sccs_ext._inputs.cell_sets import Cells
 from sccs_ext._store import quantities
 from sccs_ext._store.fit import Fit

@@ -38,8 +38,6 @@ def veloviz(
         A metric, `obs` column or gene, or a list for one panel each. By default the fit's labels, if there is a fit.
     edges
         Draw the graph's edges under the cells; of more than 20,000, a sample.
-    fit_key
-        The fit whose metrics `color` may name.
 
     Examples
     --------
@@ -81,8 +79,6 @@ def veloviz_sweep(
     ----------
     color
         A metric, `obs` column or gene. By default the fit's labels, if there is a fit.
-    fit_key
-        The fit whose metrics `color` may name.
 
     Examples
     --------

@@ -1,5 +1,7 @@
 """Before a fit: check the data, and keep the graph with its cells."""
 
+from sccs_ext._utils.docs import fill_docstrings
+
 from ._ordering import ordering
 from ._preflight import Preflight, preflight
 from ._transition_matrix import transition_matrix
@@ -12,3 +14,4 @@ __all__ = [
     "transition_matrix",
     "velocity_graph",
 ]
+fill_docstrings([ordering, preflight, transition_matrix, velocity_graph])

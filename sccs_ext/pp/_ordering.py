@@ -45,21 +45,13 @@ def ordering(
         other label counts as lying after the root, so name them if some do not.
     groupby
         The `obs` column with those labels. By default, the one that holds them all.
-    neighbors_key
-        The ``key_added`` that :func:`scanpy.pp.neighbors` was given, if any.
     key_added
         The `obs` column to write. The tools find the default one by themselves.
-    copy
-        Write to a copy and return it.
 
     Returns
     -------
     AnnData or None
         Sets ``obs[key_added]``, from 0 to 1, and NaN for cells that no path joins to the root.
-
-    See Also
-    --------
-    sccs_ext.pl.ordering
 
     References
     ----------

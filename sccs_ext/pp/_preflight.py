@@ -123,10 +123,6 @@ def preflight(
     Preflight
         With ``.ok`` and ``.table``. It prints as a report.
 
-    See Also
-    --------
-    sccs_ext.tl.future_fate, sccs_ext.get.findings
-
     Examples
     --------
     >>> import sccs_ext as sccs

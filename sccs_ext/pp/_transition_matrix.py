@@ -45,17 +45,11 @@ def transition_matrix(
         Let a cell stay put, the more so the less its velocity points at any neighbour.
     key_added
         Where to store the matrix.
-    copy
-        Write to a copy and return it.
 
     Returns
     -------
     AnnData or None
         Sets ``obsp[key_added]`` and ``uns[f"{key_added}_params"]``.
-
-    See Also
-    --------
-    sccs_ext.tl.future_fate : Takes the key as `transition`.
 
     References
     ----------

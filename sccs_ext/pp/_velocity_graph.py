@@ -58,8 +58,6 @@ def velocity_graph(
         for scVelo's stochastic model and for dynamo, as in their own graphs.
     neighbors_key
         The ``key_added`` of :func:`scanpy.pp.neighbors`, for neighbours that are not the default ones.
-    copy
-        Write to a copy and return it.
     **unsupported
         scVelo's other options, such as ``tkey`` and ``approx``, are refused.
 
@@ -70,11 +68,6 @@ def velocity_graph(
         ``obs[f"{vkey}_self_transition"]``, the settings that scVelo notes in ``uns[f"{vkey}_params"]``, and any other
         options that you gave in ``uns[f"{vkey}_graph_options"]``. An older graph of the same name in `obsp` is
         replaced too. dynamo's velocities get no negative part, as its own walk has none.
-
-    See Also
-    --------
-    sccs_ext.pp.transition_matrix
-    sccs_ext.tl.future_fate
 
     References
     ----------

@@ -17,9 +17,8 @@ from sccs_ext.pl._comparison import drawn_causes
 
 from . import _hits
 from ._cells import own_map
-from ._parts import MAX_CELLS, Section
+from ._parts import MAX_CELLS, Record, Section
 from ._terms import percent, plain
-from ._tool import Record
 
 COMPARISON = "compare_conditions"
 _MAX_SENTENCES = 2

@@ -9,8 +9,7 @@ from sccs_ext._core.course.course import TRANSPORT_CHANCE
 from sccs_ext._store.fit import Fit
 from sccs_ext._utils.findings import in_words
 
-from ._parts import Section
-from ._tool import Record
+from ._parts import Record, Section
 
 _CLONE_COLUMNS = {
     "n_clones": "clones",

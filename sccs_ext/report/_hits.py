@@ -7,8 +7,7 @@ from sccs_ext._core.statistics.multiple_testing import ALPHA
 from sccs_ext._store.fit import Fit
 from sccs_ext._utils.findings import in_words
 
-from ._parts import Section
-from ._tool import Record
+from ._parts import Record, Section
 
 NAME = "screen"
 _MAX_NAMED = 8

@@ -19,11 +19,9 @@ from . import _answer, _course, _fit, _hits
 from ._explorer import explorer
 from ._files import Files
 from ._methods import caveats, fit_methods
-from ._parts import Section
-from ._prose import prose
+from ._parts import Record, Section, Tool
 from ._session import session
-from ._terms import defined, plain
-from ._tool import Record, Tool
+from ._terms import defined, plain, prose
 from ._tools import TOOLS
 from ._trust import notice, trust
 
@@ -193,10 +191,7 @@ def _beside(fit: Fit) -> dict[str, Record]:
         mode = record.get("mode")
         if name == fit.key or mode not in _STANDALONE or record.get("built_on", fit.key) != fit.key:
             continue
-        if mode != INSTANT or ((other := Fit.if_any(fit.adata, name)) and _same_furcation(other, fit)):
+        other = Fit.if_any(fit.adata, name)
+        if mode != INSTANT or (other and list(other.members.items()) == list(fit.members.items())):
             found[name] = read_record(fit.adata, name, (mode,))
     return found
-
-
-def _same_furcation(one: Fit, other: Fit) -> bool:
-    return list(one.members.items()) == list(other.members.items())

@@ -1,13 +1,15 @@
-"""The parts of a page."""
+"""The parts of a page, and how a tool describes its own."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 from anndata import AnnData
+
+from sccs_ext._store.fit import Fit
 
 from ._files import Files, Picture
 from ._terms import heading
@@ -15,6 +17,7 @@ from ._terms import heading
 MAX_CELLS = 20_000  # more only cover each other in a panel of this size, and take most of the time
 _MAX_ROWS = 60
 _MAX_PANELS = 24
+Record: TypeAlias = Mapping[str, Any]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -104,3 +107,19 @@ def number(value: Any) -> str:
     if isinstance(value, float | np.floating):
         return f"{value:.1e}" if 0 < abs(float(value)) < 0.001 else f"{value + 0:,.3f}"
     return f"{value:,}" if isinstance(value, int | np.integer) else str(value)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tool:
+    """A tool's place in the report.
+
+    `section` and `methods` get the fit and the tool's stored record. A `standalone` tool has its own entry in `uns`;
+    any other stores its result inside the fit's. `if_absent` is what to say of a fit on which it was not run.
+    """
+
+    name: str
+    heading: str
+    section: Callable[[Section, Fit, Record], None]
+    methods: Callable[[Fit, Record], Iterable[str]]
+    standalone: bool = False
+    if_absent: str = ""

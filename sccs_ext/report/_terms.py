@@ -1,7 +1,9 @@
-"""Abbreviations, for readers who do not know them: replaced by plain words, or defined where they are first used."""
+"""Text for readers who do not know our terms: abbreviations are replaced or defined, and code is set apart."""
 
 import re
 from collections.abc import Iterable
+
+from markupsafe import Markup
 
 from sccs_ext._store.metrics import METRICS
 
@@ -74,3 +76,14 @@ def percent(share: float) -> str:
     if 1e-9 < share <= 0.005:
         return "<1%"
     return ">99%" if 0.995 <= share < 1 - 1e-9 else f"{share:.0%}"
+
+
+def prose(text: object, labels: Iterable[str]) -> Markup:
+    """Escaped text, in which what stands between backticks is code. A backtick in one of `labels` is only text."""
+    own = sorted(set(labels) - {"`"}, key=len, reverse=True)
+    kept = "".join(f"{re.escape(label)}|" for label in own)
+    pieces = re.split(f"({kept}`(?:{kept}[^`])+`)", str(text))
+    return Markup().join(
+        Markup("<code>{}</code>").format(piece[1:-1]) if place % 2 and piece not in own else piece
+        for place, piece in enumerate(pieces)
+    )

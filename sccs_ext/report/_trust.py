@@ -14,9 +14,8 @@ from sccs_ext._utils.findings import in_words
 from ._answer import COMPARISON
 from ._course import clone_check, repeats_clone_check, skill_figure
 from ._methods import nature
-from ._parts import Section, Verdict
+from ._parts import Record, Section, Verdict
 from ._terms import first_sentence, percent, plain
-from ._tool import Record
 
 _MAX_ALIKE = 3
 _FEW_REPLICATES = 3

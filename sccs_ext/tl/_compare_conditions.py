@@ -12,7 +12,7 @@ from sccs_ext._analysis.conditions.measures import Branches, read_measures, read
 from sccs_ext._analysis.conditions.replicate_values import Replicates, sampling_days
 from sccs_ext._analysis.conditions.sentences import explain
 from sccs_ext._analysis.conditions.tables import Comparison
-from sccs_ext._analysis.decisions.splits import SPLIT_DOC, split_name
+from sccs_ext._analysis.decisions.splits import split_name
 from sccs_ext._analysis.fit import refit
 from sccs_ext._core.conditions.comparison import Procedure
 from sccs_ext._core.conditions.strata import Strata
@@ -23,11 +23,9 @@ from sccs_ext._store.fit import Fit
 from sccs_ext._store.ledger import Output
 from sccs_ext._utils import log
 from sccs_ext._utils.arguments import Seed, check_choice, check_count, check_number
-from sccs_ext._utils.docs import doc_params
 from sccs_ext._utils.findings import Findings
 
 
-@doc_params(split=SPLIT_DOC)
 def compare_conditions(
     adata: AnnData,
     condition: str | None = None,
@@ -100,9 +98,10 @@ def compare_conditions(
     log_ratio
         Two fates, or several such pairs. Adds the metric ``log_ratio``, the natural logarithm of the first's mean CFA
         over the second's.
-    {split}
+    split
+        One decision: its name or row number in :func:`~sccs_ext.get.decisions`, or the fates of its branches, as in
+        ``[["Alpha", "Beta"], "Epsilon"]``.
         The causes are then those of its branches, among the cells that take either, and by default the only metrics.
-    {population}
     method
         ``"auto"`` permutes where that could give a significant result after correction, and else uses Student's t or
         F. Permutations are all enumerated if there are at most 100,000. Tests between blocks are always t or F.
@@ -117,8 +116,6 @@ def compare_conditions(
         A replicate with fewer cells in the population counts only for abundance, with a warning.
     n_jobs
         Number of joblib workers, among which the contrasts are shared. No result depends on it.
-    rng
-        Seed for random permutations.
 
     Returns
     -------

@@ -51,11 +51,8 @@ def competing_rates(
     censored
         The outcome label or labels of cells that were still undecided when last seen (``np.nan`` for a missing
         outcome), or the name of a Boolean column that marks them.
-    {confidence}
     n_draws
         Posterior draws, for the check and the bands of the incidence.
-    rng
-        Seed for those draws.
     key
         The fit whose outcomes are the default `fates`, if it exists.
     key_added

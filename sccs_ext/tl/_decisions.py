@@ -41,10 +41,6 @@ def decisions(
         as it is, and a warning names the groups that the data do not support. By default a tree is proposed.
     n_draws
         Number of refits, each a draw of the Bayesian bootstrap of :func:`fate_uncertainty`.
-    {confidence}
-    {n_jobs}
-    rng
-        Seed or generator for the draws.
 
     Returns
     -------

@@ -5,7 +5,7 @@ import numpy as np
 from anndata import AnnData
 
 from sccs_ext._analysis.conditions.replicates import read_units
-from sccs_ext._analysis.decisions.splits import SPLIT_DOC, split_name
+from sccs_ext._analysis.decisions.splits import split_name
 from sccs_ext._analysis.genes.association import GeneTest
 from sccs_ext._analysis.genes.targets import Targets, read_population, shows_no_skill
 from sccs_ext._core.genes.detection import MIN_CELLS
@@ -18,11 +18,9 @@ from sccs_ext._store.fit import Fit
 from sccs_ext._store.metrics import FUTURE
 from sccs_ext._utils import log
 from sccs_ext._utils.arguments import Seed, check_count, check_number
-from sccs_ext._utils.docs import doc_params
 from sccs_ext._utils.findings import Findings
 
 
-@doc_params(split=SPLIT_DOC)
 def fate_genes(
     adata: AnnData,
     *,
@@ -68,7 +66,9 @@ def fate_genes(
         of :func:`trace`: ancestors are then sought in the root, and descendants in the root and the fates.
     contrast
         Two fates, to find what tells them apart. The score is then the difference of theirs.
-    {split}
+    split
+        One decision: its name or row number in :func:`~sccs_ext.get.decisions`, or the fates of its branches, as in
+        ``[["Alpha", "Beta"], "Epsilon"]``.
     clones
         Barcodes, as in :func:`future_fate`. The score is then no prediction, but each fate's share of a cell's (later)
         sisters, and each clone counts once. By default the cells are the root's, on the first day that has any.
@@ -87,12 +87,6 @@ def fate_genes(
         ``"selected"`` or ``"all"``.
     n_draws
         Draws of the bootstrap.
-    {layer}
-    gene_symbols
-        The `var` column whose names the table is to use.
-    {confidence}
-    rng
-        Seed or generator for the draws.
 
     Returns
     -------

@@ -29,9 +29,6 @@ def fate_markers(
     ----------
     adata
         Data with a fit, and normalised expression. Values that were never logged are logged for the fold changes.
-    {layer}
-    gene_symbols
-        The `var` column whose names the table is to use.
     tie_correct
         As in :func:`scanpy.tl.rank_genes_groups`.
 

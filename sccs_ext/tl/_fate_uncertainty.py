@@ -64,11 +64,8 @@ def fate_uncertainty(
         Ready graphs of such samples instead, also from a generator. The `vkey` of a scVelo graph, or the `obsp` key of
         cosines, goes through the fit's model. A matrix of weights, its `obsp` key or a CellRank kernel is walked as it
         is. The fit's anchors and horizon are kept.
-    {confidence}
     n_jobs
         Number of joblib workers for the bootstrap, which uses threads even without. No result depends on it.
-    rng
-        Seed for the bootstrap.
 
     Returns
     -------

@@ -127,8 +127,6 @@ def future_fate(
         are otherwise kept, so only the anchors and the horizon are chosen, and genes and numbers add nothing.
     vkey
         Name of scVelo's velocities, or the `obsp` key of a ready matrix of cosines, signed or not.
-    neighbors_key
-        The ``key_added`` that :func:`scanpy.pp.neighbors` was given, if any.
     trust_graph
         Use a graph that looks reordered, transposed, backward or older than the velocities, and only record that. It
         holds for later tools too. A damaged matrix, or one of the wrong size, is always refused.

@@ -60,11 +60,6 @@ def gene_trends(
         Clusters for each fate.
     condition, replicate, paired, block, conditions
         The experiment's design, as in :func:`compare_conditions`.
-    {layer}
-    gene_symbols
-        The `var` column whose names `genes` and the tables are to use.
-    rng
-        Seed or generator for the clusters.
 
     Returns
     -------

@@ -49,8 +49,6 @@ def instantaneous(
         The affinity of a step that points exactly at one fate. It sets :math:`\beta`.
     min_coverage
         Scores are NaN where less than this share of a step stays among root and fate cells.
-    rng
-        Seed for the sideways jitter of the star.
     key_added
         Prefix of the results. The default leaves a fit by :func:`future_fate` untouched.
 

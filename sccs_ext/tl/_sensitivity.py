@@ -52,10 +52,6 @@ def sensitivity(
         takes the smallest count of late anchors in the fit, if it has any; False leaves it out.
     models
         Also try, at the fit's horizon, every other model and ordering that the held-out check cannot dismiss.
-    {n_jobs}
-    key_added
-        A name for this result, to keep it beside others of this tool. Pass it as `result` to the tables and plots.
-        By default it takes the tool's name. An earlier result of the same name is replaced.
 
     Returns
     -------

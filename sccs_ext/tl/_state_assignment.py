@@ -39,8 +39,6 @@ def state_assignment(
         The `obsm` entry to use, and how many of its columns; by default the whole PCA.
     n_folds
         Number of folds. Each segment needs at least as many cells.
-    rng
-        Seed for the folds.
 
     Returns
     -------

@@ -76,8 +76,6 @@ def veloviz(
         :func:`~sccs_ext.pp.velocity_graph`. Without any, `X` is averaged over neighbours, with ``log1p`` undone.
     neighbors_key
         The ``key_added`` of :func:`scanpy.pp.neighbors`, for that average.
-    rng
-        Seed for the layout and the candidate search.
     key_added
         Name of the results.
 

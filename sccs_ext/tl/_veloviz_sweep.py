@@ -44,9 +44,6 @@ def veloviz_sweep(
         or either metric.
     values
         Up to 16 values. One that removes every edge gives NaN throughout.
-    {n_jobs}
-    key
-        The ``key_added`` of :func:`veloviz`.
 
     Returns
     -------

@@ -36,6 +36,8 @@ def test_pancreas(pancreas_fit):
     assert [len(c.get_offsets()) for c in ax.collections] == [2518, 134]
     sc.pl.umap(pancreas_fit, color="clusters", show=False)
     palette = dict(zip(pancreas_fit.obs["clusters"].cat.categories, pancreas_fit.uns["clusters_colors"], strict=True))
+    assert palette["Epsilon"] == "#7f7f7f"
+    palette["Epsilon"] = "#17becf"  # grey would pass for undecided
     fate = pancreas_fit.obs["sccs_dominant_fate"].to_numpy()
     assert all(color == palette.get(fate[i], "#ffffff") for i, color in drawn(ax, pancreas_fit).items())
 

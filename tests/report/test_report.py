@@ -20,12 +20,10 @@ from reports import report_without_images
 import sccs_ext as sccs
 from sccs_ext._store.fit import Fit
 from sccs_ext.report._csv import csv
-from sccs_ext.report._files import Files, Picture
+from sccs_ext.report._files import Files, Picture, saved
 from sccs_ext.report._methods import fit_methods
 from sccs_ext.report._parts import number
-from sccs_ext.report._prose import prose
-from sccs_ext.report._saving import saved
-from sccs_ext.report._terms import defined, percent, plain
+from sccs_ext.report._terms import defined, percent, plain, prose
 
 
 def headings(page):
@@ -86,7 +84,7 @@ def test_pancreas_after_a_bare_fit_and_a_reload(pancreas_fit, tmp_path):
     assert "is not tested on the data" in opening(path)
     assert "90% of the cells of 'Alpha' lean to another fate, mostly 'Beta'." in opening(path)
     assert "model=" not in opening(path) and page.split('<div id="more">')[0].count("<figure>") == 1
-    assert "on your embedding, with the velocity" in page and "`" not in page
+    assert "the direction in which the RNA velocity points" in page and "`" not in page
     cells = pd.read_csv(tmp_path / "new/report/tables/cells.csv", index_col="cell")
     assert cells["cfa_Beta"].to_numpy() == pytest.approx(adata.obs["sccs_cfa_Beta"].to_numpy(), abs=1e-9)
     assert {"star_x", "star_y", "dominant_fate_color"} <= set(cells)
@@ -141,7 +139,7 @@ def test_the_whole_study_in_a_browser(study, tmp_path):
     flags += ["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0)
     command = [browser, *flags, f"--user-data-dir={tmp_path / 'profile'}", (tmp_path / "alone.html").as_uri()]
     dom = subprocess.run(command, capture_output=True, encoding="utf-8", timeout=120).stdout
-    assert f"<title>{page.count('<img')},true,4,1</title>" in dom
+    assert f"<title>{page.count('<img')},true,4,2</title>" in dom
 
 
 def test_it_replaces_only_its_own_files(fit, tmp_path):

@@ -31,7 +31,6 @@ STEERING = Metric(
     reading="How much more the root cells' velocity points to this fate than that of the cells around them.",
     per_fate=True,
     limits=None,
-    cmap="RdBu_r",
 )
 ABUNDANCE = Metric(
     key="abundance",
@@ -41,7 +40,6 @@ ABUNDANCE = Metric(
     modes=(FUTURE, INSTANT),
     per_fate=True,
     limits=None,
-    cmap="RdBu_r",
 )
 MATURITY = Metric(
     key="maturity",
@@ -57,7 +55,6 @@ LOG_RATIO = Metric(
     reading="The natural logarithm of one fate's mean affinity over another's.",
     modes=(FUTURE, INSTANT),
     limits=None,
-    cmap="RdBu_r",
 )
 ARRIVED = Metric(
     key="arrived",

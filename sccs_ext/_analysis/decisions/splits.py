@@ -13,12 +13,6 @@ from sccs_ext._exceptions import Missing, Refusal
 from sccs_ext._store.fit import Fit
 from sccs_ext._utils.findings import listed, suggestion
 
-SPLIT_DOC = """
-    split
-        One decision: its name or row number in :func:`~sccs_ext.get.decisions`, or the fates of its branches, as in
-        ``[["Alpha", "Beta"], "Epsilon"]``.
-    """
-
 
 def group_name(group: Group, fates: Sequence[str]) -> str:
     """Name a group of fates, as in "Alpha, Beta"."""

@@ -25,7 +25,7 @@ from sccs_ext._core.statistics.multiple_testing import benjamini_hochberg
 from sccs_ext._exceptions import Missing, Refusal
 from sccs_ext._inputs.expression import Expression
 from sccs_ext._store.fit import Fit
-from sccs_ext._store.matrices import as_table
+from sccs_ext._store.ledger import as_table
 from sccs_ext._utils.arguments import check_memory
 from sccs_ext._utils.findings import Findings, listed
 from sccs_ext._utils.progress import progress

@@ -20,7 +20,7 @@ from sccs_ext._exceptions import Refusal
 from sccs_ext._inputs.columns import as_list
 from sccs_ext._inputs.expression import Expression
 from sccs_ext._store.fit import Fit
-from sccs_ext._store.matrices import as_table
+from sccs_ext._store.ledger import as_table
 from sccs_ext._utils.findings import Findings, listed
 from sccs_ext._utils.progress import progress
 from sccs_ext._utils.threads import equal_blocks

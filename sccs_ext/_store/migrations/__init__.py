@@ -1,6 +1,5 @@
 """Results of earlier formats, read as today's. The AnnData itself changes only when a tool next writes to it.
 
-A file here that defines ``TOOLS`` (names of `tl` functions) and ``STEPS`` migrates the records of those tools:
-``STEPS[n]`` takes a record of format n, leaves it unchanged, and returns the record of format n + 1.
+``STEPS[tool][n]`` takes a record of format n, leaves it unchanged, and returns the record of format n + 1.
 A format in which the tool's record did not change needs no step.
 """

@@ -143,5 +143,4 @@ def conditions_of_format_1(adata: AnnData, params: Mapping[str, Any], *, all_cel
     return labels
 
 
-TOOLS = ("compare_conditions",)
-STEPS = {1: _from_format_1, 2: _from_format_2}
+STEPS = {"compare_conditions": {1: _from_format_1, 2: _from_format_2}}

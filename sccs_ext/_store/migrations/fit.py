@@ -84,5 +84,4 @@ def _from_format_3(old: Mapping[str, Any]) -> dict[str, Any]:
     return {**old, "model": model}
 
 
-TOOLS = (FUTURE, INSTANT)
-STEPS = {1: _from_format_1, 2: _from_format_2, 3: _from_format_3}
+STEPS = dict.fromkeys((FUTURE, INSTANT), {1: _from_format_1, 2: _from_format_2, 3: _from_format_3})

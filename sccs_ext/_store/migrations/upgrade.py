@@ -1,18 +1,16 @@
 """Take a record through every step from its format to today's."""
 
-import importlib
-import pkgutil
 from collections.abc import Callable, Mapping
-from functools import cache
 from typing import Any, TypeAlias
 
-from sccs_ext._store import migrations
 from sccs_ext._store.metrics import FUTURE, INSTANT
+from sccs_ext._store.migrations import comparison, fit, results
 
 FORMAT_VERSION = 4
 
 Record: TypeAlias = Mapping[str, Any]
 Steps: TypeAlias = Mapping[int, Callable[[Record], Record]]
+_STEPS: dict[str, Steps] = {**fit.STEPS, **comparison.STEPS, **results.STEPS}
 
 
 def migrated(record: Record) -> Record:
@@ -23,9 +21,9 @@ def migrated(record: Record) -> Record:
         if _is_whole(record):
             record = _step(record, tool=record["mode"], version=version)
             if "results" in record:
-                results = record["results"].items()
-                results = {name: _step(result, tool=result.get("tool"), version=version) for name, result in results}
-                record = {**record, "results": results}
+                parts = record["results"].items()
+                stepped = {name: _step(part, tool=part.get("tool"), version=version) for name, part in parts}
+                record = {**record, "results": stepped}
         record = {**record, "format_version": version + 1}
     return record
 
@@ -44,12 +42,10 @@ def _is_whole(record: Record) -> bool:
 
 
 def _step(record: Record, *, tool: str, version: int) -> Record:
-    steps = _steps_by_tool().get(tool, {})
+    steps = _STEPS.get(tool, {})
     return steps[version](record) if version in steps else record
 
 
-@cache
-def _steps_by_tool() -> dict[str, Steps]:
-    names = [found.name for found in pkgutil.iter_modules(migrations.__path__)]
-    modules = [importlib.import_module(f"{migrations.__name__}.{name}") for name in names]
-    return {tool: module.STEPS for module in modules for tool in getattr(module, "TOOLS", ())}
+def writer(note: Mapping[str, Any]) -> str | None:
+    """The `pp` function that wrote a note, if any did. Format 1 left no name, and had only one such function."""
+    return note.get("written_by", "transition_matrix" if "self_transitions" in note else None)

@@ -133,9 +133,10 @@ def _best_first(table: pd.DataFrame) -> np.ndarray:
 
 
 def _table(title: str, table: pd.DataFrame, most: int) -> dict[str, Any]:
-    rows = table.iloc[_best_first(table)[:most]].replace([np.inf, -np.inf], np.nan)
-    # Three digits are what the page shows, and take a third of the room.
-    rows = rows.assign(**{name: np.char.mod("%.3g", rows[name]).astype(float) for name in rows.select_dtypes("float")})
+    rows = table.iloc[_best_first(table)[:most]].copy()
+    for name, values in rows.select_dtypes("float").items():
+        # Three digits are what the page shows, and take a third of the room.
+        rows[name] = np.char.mod("%.3g", values.where(np.isfinite(values))).astype(float)
     return {
         "title": title,
         "columns": list(map(heading, rows)),

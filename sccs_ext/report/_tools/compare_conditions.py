@@ -10,8 +10,7 @@ from sccs_ext._store.fit import Fit
 from sccs_ext._utils.findings import in_words
 from sccs_ext.pl._comparison import drawn_causes
 from sccs_ext.report._fit import list_findings
-from sccs_ext.report._parts import Section
-from sccs_ext.report._tool import Record, Tool
+from sccs_ext.report._parts import Record, Section, Tool
 
 _CAUSES = [cause.key for cause in CAUSES]
 _MAX_SENTENCES = 12

@@ -7,8 +7,7 @@ from sccs_ext._store.fit import Fit
 from sccs_ext._utils.findings import in_words
 from sccs_ext.report._fit import list_findings
 from sccs_ext.report._hits import NAME, control_check, tests_and_hits
-from sccs_ext.report._parts import Section
-from sccs_ext.report._tool import Record, Tool
+from sccs_ext.report._parts import Record, Section, Tool
 
 
 def _section(section: Section, fit: Fit, record: Record) -> None:
