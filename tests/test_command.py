@@ -26,6 +26,7 @@ LABELS = "--root Root --fates A B C"
 def run(tmp_path, monkeypatch, capsys):
     """Run the command on these cells, which it must leave as they are. Gives its status and what it printed."""
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("TQDM_DISABLE", "1")
     monkeypatch.setattr(Files, "make", lambda files: {})  # the figures have their own tests
 
     def run_on(adata, words):
@@ -63,11 +64,12 @@ def test_it_gives_what_the_functions_give(cells, run):
 def test_raw_counts_go_through_scanpy_and_the_methods_say_so(run):
     counts = ad.read_h5ad(shared("data/paul15_counts.h5ad"))[::2].copy()
     fates = {"Erythrocyte": ["Erythrocyte"], "Monocytes+Neutrophils": ["Monocytes", "Neutrophils"]}
+    exported = ad.AnnData(obs=counts.obs, var=counts.var, layers={"counts": counts.X.copy()})
     words = f"--root 'Multipotent progenitors' GMP --fates {' '.join(fates)} --save fitted.h5ad --genes Klf1"
-    status, _, errors = run(counts, words)
+    status, _, errors = run(exported, words)
     assert status == 0, errors
     fitted = ad.read_h5ad("fitted.h5ad")
-    assert (fitted.X != counts.X).sum() == 0 and "X_umap" in fitted.obsm
+    assert (fitted.layers["counts"] != counts.X).sum() == 0 and "X_umap" in fitted.obsm
     for step in ("median total", "log(1 + x)", "2,000 most variable genes", "30 nearest neighbours", "UMAP"):
         assert step in page()
     assert "used no RNA velocity" in page() and "Out of date" not in page()
@@ -79,6 +81,12 @@ def test_raw_counts_go_through_scanpy_and_the_methods_say_so(run):
     sc.pp.neighbors(counts, n_neighbors=30)
     sccs.tl.future_fate(counts, ["Multipotent progenitors", "GMP"], fates, model="ordering")
     np.testing.assert_allclose(fitted.obsm["sccs_cfa"], counts.obsm["sccs_cfa"], atol=0.01)
+
+
+def test_a_file_with_only_a_velocity_graph_is_fitted(run):
+    cells = ad.read_h5ad(shared("data/pancreas_739_bad_pseudotime.h5ad"))
+    status, printed, errors = run(cells, "--root 'Ngn3 high EP' Pre-endocrine --fates Alpha Beta Delta Epsilon")
+    assert status == 0 and "lean to" in printed, errors
 
 
 def test_an_integrated_embedding_gives_the_missing_neighbours(cells, run):

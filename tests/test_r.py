@@ -38,9 +38,9 @@ write.csv(as.data.frame(colData(cells)), "experiment.csv")
 
 @pytest.mark.peers
 def test_the_page_gives_the_scores_that_python_gives(tmp_path):
+    pancreas = ad.read_h5ad(shared("data/pancreas_counts.h5ad"))
     if shutil.which("Rscript") is None:
         (pytest.fail if os.environ.get("SCCS_REQUIRE_TOOLS") else pytest.skip)("R is not installed")
-    pancreas = ad.read_h5ad(shared("data/pancreas_counts.h5ad"))
     io.mmwrite(tmp_path / "counts.mtx", sparse.coo_matrix(pancreas.X.T))
     (tmp_path / "genes.txt").write_text("\n".join(pancreas.var_names) + "\n")
     pancreas.obs.to_csv(tmp_path / "labels.csv")

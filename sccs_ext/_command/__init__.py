@@ -1,5 +1,6 @@
 """The command ``sccs-ext``. cyclopts makes its options and its help from the signature and docstring of `study`."""
 
+import os
 import sys
 import warnings
 
@@ -14,6 +15,8 @@ from .study import study
 
 def main(tokens: list[str] | None = None) -> int:
     """Run the command on these words, or on those of the process, and give its exit status."""
+    if not sys.stderr.isatty():
+        os.environ.setdefault("TQDM_DISABLE", "1")  # a pipeline's log has no use for progress bars
     lists = Parameter(consume_multiple=True, negative_iterable=(), show_default=False)
     app = App(name="sccs-ext", default_command=study, default_parameter=lists, help_format="plaintext")
     # The warnings wait for the end, so that a refusal is the only message.

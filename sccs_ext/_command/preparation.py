@@ -12,6 +12,7 @@ from sccs_ext._inputs.graphs.graph import has_velocity_graph
 from sccs_ext._inputs.graphs.neighbours import find_neighbours, is_thinned, other_graphs
 
 _LAYER = "sccs_expression"
+_USUAL_LAYERS = ("logcounts", "data", "counts", "spliced")
 _N_GENES = 2000
 _N_COMPONENTS = 30
 _N_NEIGHBOURS = 30
@@ -21,29 +22,37 @@ _INTEGRATED = re.compile("harmony|scvi|scanvi|scanorama|mnn", re.IGNORECASE)
 
 def prepare(adata: AnnData, layer: str | None, neighbors_key: str | None) -> tuple[str | None, list[str]]:
     """Add log-normalised values, a PCA and neighbours where they are missing. Give the layer to read, and the steps."""
-    steps = []
-    if layer is not None or (adata.n_vars and adata.X is not None):
-        expression = read_expression(adata, layer, use_raw=False)
-        if expression.holds_counts or expression.is_unlogged:
-            logged = AnnData(expression.matrix.astype(np.float32))
-            if expression.holds_counts:
-                sc.pp.normalize_total(logged)
-                steps.append("Each cell's counts were scaled to the median total with scanpy (Wolf et al. 2018).")
-            adata.layers[_LAYER] = sc.pp.log1p(logged.X)
-            layer = _LAYER
-            steps.append("Expression was transformed by log(1 + x).")
+    if layer is None and adata.X is None:  # as in exports from R
+        layer = next((name for name in _USUAL_LAYERS if name in adata.layers), None)
+    has_genes = layer is not None or (adata.n_vars > 0 and adata.X is not None)
+    steps = _normalise(adata, layer) if has_genes else []
+    layer = _LAYER if steps else layer
     has_graph = find_neighbours(adata).connectivities and not is_thinned(adata)
-    if has_graph or neighbors_key or other_graphs(adata):
-        return layer, steps
     spaces = [key for key in adata.obsm if _INTEGRATED.search(key) and adata.obsm[key].shape[1] > 3]
     spaces += [key for key in PCA_KEYS if key in adata.obsm]
+    if has_graph or neighbors_key or other_graphs(adata) or not (spaces or has_genes):
+        return layer, steps
     if not spaces:
         steps.append(_add_pca(adata, layer))
     space = next(iter(spaces), "X_pca")
     transformer = "sklearn" if adata.n_obs <= _EXACT_CELLS else None
     sc.pp.neighbors(adata, n_neighbors=_N_NEIGHBOURS, use_rep=space, transformer=transformer)
-    where = f"the embedding {space}" if spaces else "them, with no correction for batches"
+    where = f"the embedding {space}" if spaces else "these components, with no correction for batches"
     return layer, [*steps, f"Each cell's {_N_NEIGHBOURS} nearest neighbours were found by scanpy in {where}."]
+
+
+def _normalise(adata: AnnData, layer: str | None) -> list[str]:
+    """Put the logarithms of counts or unlogged values in a layer of their own, so that a saved file loses nothing."""
+    expression = read_expression(adata, layer, use_raw=False)
+    if not (expression.holds_counts or expression.is_unlogged):
+        return []
+    values = AnnData(expression.matrix.astype(np.float32))
+    steps = []
+    if expression.holds_counts:
+        sc.pp.normalize_total(values)
+        steps.append("Each cell's counts were scaled to the median total with scanpy (Wolf et al. 2018).")
+    adata.layers[_LAYER] = sc.pp.log1p(values.X)
+    return [*steps, "Expression was transformed by log(1 + x)."]
 
 
 def _add_pca(adata: AnnData, layer: str | None) -> str:

@@ -134,7 +134,7 @@ def study(
         sccs.tl.compare_conditions(adata, **design)  # type: ignore[arg-type]
     if len(named) > 2:
         _if_possible("The order of decisions", sccs.tl.decisions, adata)
-    if adata.n_vars:
+    if adata.n_vars and (layer is not None or adata.X is not None):
         _if_possible("The list of genes", sccs.tl.fate_genes, adata, layer=layer)
     adata.uns["sccs"]["preparation"] = " ".join([*steps, *preparation.add_map(adata, neighbors_key)])
     page = sccs.report(adata, out, title=title, genes=genes or ())

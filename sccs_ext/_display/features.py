@@ -153,7 +153,9 @@ def _from_results(fit: Fit, name: str) -> Feature:
     values = fit.column(name)
     title = name[0].upper() + name[1:].replace("_", " ")
     if not isinstance(values.dtype, pd.CategoricalDtype):
-        return Feature(name=name, title=name, values=fit.values(name))
+        branch = name.removeprefix("decisions_")
+        title = title if branch == name else f"Chance of {branch} at its decision"
+        return Feature(name=name, title=title, values=fit.values(name))
     labels = categories(values)
     known = STATUS_COLORS if name == "status" else label_colors(fit.adata, f"{fit.key}_{name}", labels) | fit.colors
     colors = {label: known[label] for label in labels.categories}

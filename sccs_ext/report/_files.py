@@ -61,7 +61,7 @@ class Files:
                 with plt.ioff():
                     figure = picture.plot()
             except Refusal as refusal:
-                if refusal.code not in ("result_edited", "embedding_invalid"):
+                if refusal.code not in ("result_edited", "embedding_invalid", "too_few"):
                     raise
                 picture.refused = f"`pl.{picture.name}` is left out: {refusal}"
                 continue

@@ -330,3 +330,8 @@ def test_figures_are_saved_in_the_users_style():
     with plt.rc_context({"savefig.facecolor": "#abcdef"}):
         files = Files(pictures={"a": Picture(path="a", name="a", plot=cloud)}).make()
     assert b"#abcdef" in files["a.svg"]
+
+
+def test_a_figure_that_has_too_few_cells_is_left_out(fit, tmp_path):
+    page = report_without_images(fit[fit.obs["clusters"] == "A"][:3].copy(), tmp_path).read_text(encoding="utf-8")
+    assert "<code>pl.trends</code> is left out" in page and (tmp_path / "explore.html").exists()
