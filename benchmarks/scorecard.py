@@ -2,7 +2,8 @@
 
 Usage: python benchmarks/scorecard.py [--page] [--release] [part ...], with the parts in `PARTS`.
 
-`--page` writes the tables into docs/accuracy.md. `--release` records the scores as those of the last release.
+`--page` runs every part, and writes today's scores into docs/accuracy.md. `--release` records them as those of the
+last release.
 """
 
 import argparse
@@ -126,6 +127,23 @@ def table(part, now, released):
     return "\n".join(lines)
 
 
+def page_tables(scores):
+    """The manual's tables, in Markdown: every public file, each kind of simulation in one row, and the shares."""
+    public = pd.DataFrame({"snapshot": scores["files"], "days": scores["days"]})
+    public.loc["**Mean**"] = public.mean()
+    lines = ["| Public data | As a snapshot | With `time=` |", "|---|---|---|"]
+    for name, (snapshot, days) in public.iterrows():
+        lines.append(f"| {name} | {snapshot:z.2f} | {days:z.2f} |".replace(" nan |", " |"))
+    lines += ["", "| Simulations | Runs | Mean | Worst |", "|---|---|---|---|"]
+    for part in ("fork", "switches", "courses"):
+        skill = pd.Series(scores[part])
+        worst = f"{skill.min():z.2f} ({skill.idxmin()})"
+        lines.append(f"| {PARTS[part][0]} | {len(skill)} | {skill.mean(skipna=False):z.2f} | {worst} |")
+    lines += ["", "| Fate | The root's share |", "|---|---|"]
+    lines += [f"| {name} | {share:.2f} |" for name, share in scores["shares"].items()]
+    return "\n".join(lines)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="part")
@@ -134,16 +152,15 @@ def main():
     arguments = parser.parse_args()
     start = time.perf_counter()
     released = json.loads(RELEASED.read_text())
-    page = PAGE.read_text(encoding="utf-8")
-    for part in arguments.parts or PARTS:
-        now = {name: round(float(value), 3) for name, value in PARTS[part][1]()}
-        text = table(part, now, released.get(part, {}))
-        print(text, end="\n\n", flush=True)
-        released[part] = now
-        page = re.sub(rf"\| {re.escape(PARTS[part][0])} \| Now .*?(?=\n\n)", text, page, flags=re.DOTALL)
+    scores = {}
+    for part in PARTS if arguments.page else arguments.parts or PARTS:
+        scores[part] = {name: round(float(value), 3) for name, value in PARTS[part][1]()}
+        print(table(part, scores[part], released.get(part, {})), end="\n\n", flush=True)
     if arguments.release:
-        RELEASED.write_text(json.dumps(released, indent=1) + "\n")
+        RELEASED.write_text(json.dumps(released | scores, indent=1) + "\n")
     if arguments.page:
+        page = PAGE.read_text(encoding="utf-8")
+        page = re.sub(r"\| Public data \| As a snapshot .*?(?=\n\n## )", page_tables(scores), page, flags=re.DOTALL)
         PAGE.write_text(page, encoding="utf-8")
     print(f"{time.perf_counter() - start:.0f} s")
 

@@ -12,3 +12,4 @@ sccs.tl.sensitivity(adata)
 
 page = sccs.report(adata, "sccs_report")
 print(f"\nThe star: {page.parent / 'figures' / 'star.pdf'}\nThe report: {page}")
+print(f"The explorer: {page.parent / 'explore.html'}")
