@@ -1,6 +1,7 @@
 """What the benchmarks share: data, clocks, and tables in the form that the docs use."""
 
 import contextlib
+import gc
 import io
 import os
 import platform
@@ -84,6 +85,7 @@ def allocated(work):
 
 def seconds_and_resident(work):
     """Time, and growth of the resident memory, for peers whose libraries allocate on their own."""
+    gc.collect()  # garbage that is freed during the work would hide its growth
     process = psutil.Process()
     done = threading.Event()
     sizes = [process.memory_info().rss]

@@ -130,16 +130,15 @@ def table(part, now, released):
 def page_tables(scores):
     """The manual's tables, in Markdown: every public file, each kind of simulation in one row, and the shares."""
     public = pd.DataFrame({"snapshot": scores["files"], "days": scores["days"]})
-    public.loc["**Mean**"] = public.mean()
     lines = ["| Public data | As a snapshot | With `time=` |", "|---|---|---|"]
     for name, (snapshot, days) in public.iterrows():
         lines.append(f"| {name} | {snapshot:z.2f} | {days:z.2f} |".replace(" nan |", " |"))
-    lines += ["", "| Simulations | Runs | Mean | Worst |", "|---|---|---|---|"]
+    lines += ["", "| Data | Runs | Mean | Worst |", "|---|---|---|---|"]
     for part in ("fork", "switches", "courses"):
         skill = pd.Series(scores[part])
         worst = f"{skill.min():z.2f} ({skill.idxmin()})"
         lines.append(f"| {PARTS[part][0]} | {len(skill)} | {skill.mean(skipna=False):z.2f} | {worst} |")
-    lines += ["", "| Fate | The root's share |", "|---|---|"]
+    lines += ["", "| Data and fate | The root's share |", "|---|---|"]
     lines += [f"| {name} | {share:.2f} |" for name, share in scores["shares"].items()]
     return "\n".join(lines)
 

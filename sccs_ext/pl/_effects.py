@@ -223,7 +223,7 @@ def posthoc(
     if table.empty:
         raise Refusal("design_invalid", "A formula has terms, not pairs. Use `pl.effects`, or compare by `condition`.")
     names = list(fit.result(TOOL)["params"]["conditions"])
-    table = table.assign(note=[f"{row.effect:+.2f}\np {shown_p(row.padj)}" for row in table.itertuples()])
+    table = table.assign(note=[f"{row.effect:+.2f}\np = {shown_p(row.padj)}" for row in table.itertuples()])
     side = 0.6 * len(names) + 0.06 * max(map(len, names))
     axes = []
     for panel, rows, (metric, fate) in by_measure(table, ax, (side + 0.7, side + 0.7)):

@@ -12,6 +12,8 @@ from helpers import AWKWARD, SIMULATED, refuses, reloaded, shared, shuffled, tex
 from reports import report_without_images
 
 import sccs_ext as sccs
+from sccs_ext._display.decisions import tree_sentence
+from sccs_ext._store.fit import Fit
 
 TREE = [[["A", "B"], "C"], "D"]
 SPLITS = ["A, B, C | D", "A, B | C", "A | B"]
@@ -137,6 +139,16 @@ def test_a_given_tree_is_kept_and_judged(comb):
     support = sccs.get.decisions(comb, result="mine").set_index("split")["support"]
     assert support.to_dict() == {"C, D | A, B": 0, "C | D": 0, "B | A": 1}
     assert sccs.get.decisions(comb)["split"].tolist() == SPLITS and "sccs_mine_decisions" in comb.obsm
+
+
+def test_a_fork_of_three_is_put_in_words(comb):
+    sccs.tl.decisions(comb, [["A", "B"], "C", "D"], n_draws=20)
+    assert tree_sentence(Fit(comb, "sccs")) == (
+        "In the given tree, cells first choose among C, D and a shared path to A or B. "
+        "Later they choose between A and B. This grouping of the fates held in all repeats with resampled cells."
+    )
+    comb.uns["sccs"]["results"]["decisions"]["params"]["tree"] = "found"
+    assert "these data cannot tell whether one leaves sooner" in tree_sentence(Fit(comb, "sccs"))
 
 
 def test_refusals(comb):
