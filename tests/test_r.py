@@ -37,10 +37,17 @@ write.csv(as.data.frame(colData(cells)), "experiment.csv")
 
 
 @pytest.mark.peers
+def has_r_with_its_packages():
+    probe = 'stopifnot(length(find.package(c("Seurat", "SingleCellExperiment", "reticulate"), quiet = TRUE)) == 3)'
+    return shutil.which("Rscript") and subprocess.run(["Rscript", "-e", probe], capture_output=True).returncode == 0
+
+
 def test_the_page_gives_the_scores_that_python_gives(tmp_path):
     pancreas = ad.read_h5ad(shared("data/pancreas_counts.h5ad"))
-    if shutil.which("Rscript") is None:
-        (pytest.fail if os.environ.get("SCCS_REQUIRE_TOOLS") else pytest.skip)("R is not installed")
+    if not has_r_with_its_packages():
+        (pytest.fail if os.environ.get("SCCS_REQUIRE_TOOLS") else pytest.skip)(
+            "needs R with Seurat, SingleCellExperiment and reticulate"
+        )
     io.mmwrite(tmp_path / "counts.mtx", sparse.coo_matrix(pancreas.X.T))
     (tmp_path / "genes.txt").write_text("\n".join(pancreas.var_names) + "\n")
     pancreas.obs.to_csv(tmp_path / "labels.csv")

@@ -105,6 +105,7 @@ def enlarge(figure: Figure) -> None:
             continue
         width, height = _LEAST_FOR_DATA * np.array(_panel(ax).size)
         width = max(width, _widest([ax.title, ax.xaxis.label]))
+        height = max(height, _widest([ax.yaxis.label]) + 20)  # it is centred on the axes, not on the panel
         if ax.axison:
             width += 25 + (_widest(_names(ax.yaxis)) or 20)
             height += 45 + _widest([label for label in _names(ax.xaxis) if label.get_rotation()])

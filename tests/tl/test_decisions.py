@@ -215,7 +215,8 @@ def test_the_plot_is_by_rank(comb):
     ordering = comb.obs["sccs_ordering"]
     before = [(ordering < middle).mean() for middle in sccs.get.decisions(comb)["middle"]]
     assert [line.get_xdata()[0] for line in ax.lines if line.get_gid() == "fork"] == pytest.approx(before, abs=1e-3)
-    assert np.sort(ax.collections[-1].get_offsets()[:, 0]) == pytest.approx(np.linspace(0, 1, comb.n_obs), abs=3e-3)
+    places = np.asarray(ax.collections[-1].get_offsets())[:, 0]
+    assert np.sort(places) == pytest.approx(np.linspace(0, 1, comb.n_obs), abs=3e-3)
 
 
 def test_the_report(comb, tmp_path, monkeypatch):
