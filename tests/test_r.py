@@ -36,12 +36,12 @@ write.csv(as.data.frame(colData(cells)), "experiment.csv")
 """
 
 
-@pytest.mark.peers
 def has_r_with_its_packages():
     probe = 'stopifnot(length(find.package(c("Seurat", "SingleCellExperiment", "reticulate"), quiet = TRUE)) == 3)'
     return shutil.which("Rscript") and subprocess.run(["Rscript", "-e", probe], capture_output=True).returncode == 0
 
 
+@pytest.mark.peers
 def test_the_page_gives_the_scores_that_python_gives(tmp_path):
     pancreas = ad.read_h5ad(shared("data/pancreas_counts.h5ad"))
     if not has_r_with_its_packages():
