@@ -339,7 +339,7 @@ class Replicates:
             return self._means(plain)
         own = plain
         if "genes" in self.fit.model.factors:  # that factor also follows a sample's depth, which is not aligned
-            scores = refit.resampler(self.fit, "cfa", own_genes=False)(np.ones(len(self.cells)))
+            scores = refit.scores_without_own_genes(self.fit)
             tables = [(scores[metric.key][self.cells], fate) for metric, fate in measures]
             own = np.column_stack([x if fate is None else x[:, self.fit.fates.index(fate)] for x, fate in tables])
         position = np.nan_to_num(np.column_stack([readout.lean, readout.maturity]))

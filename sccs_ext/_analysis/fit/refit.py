@@ -11,8 +11,9 @@ from sccs_ext._analysis.fit.inference import find_sisters, usual_settings
 from sccs_ext._analysis.fit.neighbours import read_neighbours
 from sccs_ext._analysis.fit.stored_model import read_model, stored_steps
 from sccs_ext._core.fate.instantaneous import positions
-from sccs_ext._core.fate.scores import scale_ordering, solve_for_scores
+from sccs_ext._core.fate.scores import fate_priming, fate_scores, scale_ordering, solve_for_scores
 from sccs_ext._core.markov.graph import CosineGraph, Graph
+from sccs_ext._core.markov.solver.absorption import Solution
 from sccs_ext._core.markov.sparse_rows import square_rows
 from sccs_ext._core.markov.transition import build_walk
 from sccs_ext._core.markov.walk import Walk
@@ -77,10 +78,6 @@ def fitted_model(fit: Fit) -> SolvedModel:
     """Give the fit, ready to be solved again."""
     walk = fate_walk(fit)
     model = read_model(fit)
-    walked = fit.walked
-    factors = Factors.of(model, model.settings)
-    if fit.params.clones is not None:
-        factors = factors.reaching(fit.matrix("probability", fit.outcome_names), walked, limit=np.inf)
     return SolvedModel(
         name=fit.model.name,
         walk=walk,
@@ -89,17 +86,32 @@ def fitted_model(fit: Fit) -> SolvedModel:
         anchor_codes=fit.anchor_codes,
         horizon=model.horizon,
         min_reach=fit.params.min_reach,
-        walked=walked,
-        factors=factors,
+        walked=fit.walked,
+        factors=_fitted_factors(fit, model),
     )
 
 
-def resampler(fit: Fit, metric: str, *, own_genes: bool = True) -> Callable[[np.ndarray], Scores]:
+def _fitted_factors(fit: Fit, model: Model) -> Factors:
+    factors = Factors.of(model, model.settings)
+    if fit.params.clones is None:
+        return factors
+    return factors.reaching(fit.matrix("probability", fit.outcome_names), fit.walked, limit=np.inf)
+
+
+def scores_without_own_genes(fit: Fit) -> Scores:
+    """Score the fit's stored walk with all its factors but that from each cell's own genes."""
+    factors = replace(_fitted_factors(fit, read_model(fit)), genes=None)
+    scores = fate_scores(factors.finish(Solution.of(fit.walked)), len(fit.fates), fit.params.min_reach)
+    root = fit.segment == 0
+    primed = fate_priming(scores, upstream=fit.upstream, root=root, among_outcomes=fit.thresholds.among_outcomes)
+    return scores | {"priming": primed}
+
+
+def resampler(fit: Fit, metric: str) -> Callable[[np.ndarray], Scores]:
     """Give a function from the cells' bootstrap weights to the scores under them, among which is this metric."""
     params = fit.params
     if fit.mode == FUTURE and metric not in _FLUX_METRICS:
         model = fitted_model(fit)
-        model = model if own_genes else replace(model, factors=replace(model.factors, genes=None))
         future = FutureScorer(model=model, upstream=fit.upstream, among_outcomes=fit.thresholds.among_outcomes)
         return lambda weight: future.score(model.walk.reweighted(weight, keep_stay=True), weight)
     walk = flux_walk(fit)
