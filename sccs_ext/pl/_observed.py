@@ -10,6 +10,7 @@ from sccs_ext._store import quantities
 from sccs_ext._store.colors import default_colors
 from sccs_ext._store.fit import Fit
 from sccs_ext._store.ledger import records
+from sccs_ext._store.metrics import METRICS
 
 from ._figure import BELOW, INK, MUTED, Where, band, caption, legend, panels, plot
 
@@ -83,7 +84,8 @@ def calibration(
         band(panel, curve["predicted"], curve.rename(columns={"observed": "mean"}), colors[row.fate], ms=4)
         scores = f"r {row.correlation:.2f}, Brier {row.brier:.3f} ({row.base_brier:.3f})"
         when = f", day {row.day}" if "day" in table else ""
-        panel.set_title(f"{row.prediction}: {row.fate}{when}\n{scores}", fontsize=9)
+        name = METRICS["cfa"].label(row.fate) if row.prediction == "CFA" else f"{row.prediction}: {row.fate}"
+        panel.set_title(f"{name}{when}\n{scores}", fontsize=9)
         panel.set(xlim=(0, 1), ylim=(0, 1), xlabel="Predicted share", ylabel="Observed share")
     unit = "clones" if "n_clones" in table else "cells"
     note = f"Dotted: the base rate, whose Brier score is in brackets. Bands: two standard errors between {unit}."

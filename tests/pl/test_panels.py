@@ -1,6 +1,7 @@
 """Every plot stays legible in a figure of its own, and in a journal's small panels."""
 
 import pickle
+import re
 
 import matplotlib.pyplot as plt
 import pytest
@@ -27,6 +28,8 @@ def inches(ax):
 def test_alone_and_in_panels_of_two_inches(name):
     own = draw(name, ten_fates(), show=False)
     assert_legible(own[0].figure)
+    labels = [text for ax in own for text in (ax.get_title(), ax.get_xlabel(), ax.get_ylabel())]
+    assert [text for text in labels if re.search(r"(?<!\()\b(CFA|DFR|FFS|RC|UFP|SOF)\b", text)] == []
     columns = min(len(own), 3)
     rows = -(-len(own) // columns)
     figure, grid = plt.subplots(rows, columns, figsize=(2 * columns, 2 * rows), layout="constrained", squeeze=False)
