@@ -74,6 +74,11 @@ def in_words(items: Iterable[Any], conjunction: str = "and") -> str:
     return f"{', '.join(first)} {conjunction} {last}" if first else last
 
 
+def mid_sentence(text: str) -> str:
+    """The text with a small first letter. Names and abbreviations in it keep theirs."""
+    return text[:1].lower() + text[1:]
+
+
 def suggestion(name: Any, known: Iterable[Any]) -> str:
     """A sentence that offers the nearest known name, or else lists some."""
     names = [str(item) for item in known]

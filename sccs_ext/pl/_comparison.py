@@ -14,7 +14,7 @@ from sccs_ext._exceptions import Missing
 from sccs_ext._inputs.columns import as_list, categories
 from sccs_ext._store.colors import label_colors
 from sccs_ext._store.fit import Fit
-from sccs_ext._utils.findings import suggestion
+from sccs_ext._utils.findings import mid_sentence, suggestion
 
 from ._figure import Where, panels
 
@@ -162,8 +162,7 @@ def value_limits(metric: str, shown: pd.DataFrame, table: pd.DataFrame) -> tuple
 
 def effect_label(metric: str, fate: str | None = None) -> str:
     """The same for a difference."""
-    label = axis_label(metric, fate)
-    return f"Effect on {label[0].lower()}{label[1:]}"
+    return f"Effect on {mid_sentence(axis_label(metric, fate))}"
 
 
 def effect_limits(rows: pd.DataFrame, *, per_unit: bool = False) -> tuple[float, float]:

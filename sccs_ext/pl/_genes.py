@@ -12,6 +12,7 @@ from sccs_ext import get
 from sccs_ext._core.statistics.multiple_testing import ALPHA
 from sccs_ext._store.fit import Fit
 from sccs_ext._store.metrics import METRICS
+from sccs_ext._utils.findings import mid_sentence
 
 from ._figure import INK, MUTED, Where, caption, panels, plot
 
@@ -57,7 +58,7 @@ def _score(params: Mapping[str, Any], row: pd.Series) -> str:
     if "score" in params:
         return params["score"]
     label = METRICS[params["metric"]].label(row["fate"] if pd.notna(row["fate"]) else None)
-    return f"{label[0].lower()}{label[1:]}" + (f"\nagainst {row['versus']}" if "versus" in row else "")
+    return mid_sentence(label) + (f"\nagainst {row['versus']}" if "versus" in row else "")
 
 
 @plot

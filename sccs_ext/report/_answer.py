@@ -185,7 +185,7 @@ def _differences(compared: Fit) -> list[str]:
 def _changed_causes(compared: Fit) -> list[str]:
     """The sentences that tell of a change, those on the best evidence first."""
     causes = get.causes(compared.adata, key=compared.key, result=compared.chosen)
-    changed = causes[causes.filter(list(_CAUSES)).isin(["higher", "lower"]).any(axis=1) | causes.get("depleted", False)]
+    changed = causes[tells_of_change(causes)]
     tests = _tests(compared)
     evidence = tests[tests["metric"].isin(list(_CAUSES))].groupby(["contrast", "fate"])["pvalue"].min()
     ranked = changed.join(evidence, on=["contrast", "fate"]).sort_values("pvalue", kind="stable")
@@ -221,6 +221,11 @@ def causes_figure(section: Section, compared: Fit) -> None:
         f"significant. Lines are {params['confidence']:.0%} intervals, and the numbers are adjusted p-values."
     )
     section.figure("causes", description, pl.causes, caption=False)
+
+
+def tells_of_change(causes: pd.DataFrame) -> pd.Series:
+    """Mask of the rows in which some cause has moved, or a condition has run out of cells."""
+    return causes.filter(list(_CAUSES)).isin(["higher", "lower"]).any(axis=1) | causes.get("depleted", False)
 
 
 def first_figure(section: Section, fit: Fit) -> None:

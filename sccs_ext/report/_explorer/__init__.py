@@ -63,7 +63,7 @@ def explorer(fit: Fit, genes: list[str]) -> dict[str, Any]:
         "grey": GREY,
         "tables": packed_json([_table(title, table, _MAX_ROWS // len(tables)) for title, table in tables.items()]),
     }
-    rankings = [table.iloc[:, 0].iloc[_best_first(table)] for table in tables.values()]
+    rankings = [table.iloc[:, 0] for table in tables.values()]
     data["genes"] = held_genes(fit, cells, named=genes, rankings=rankings, room=_ROOM - len(repr(data)))
     return {
         "data": data,
@@ -123,17 +123,17 @@ def _tables(fit: Fit) -> dict[str, pd.DataFrame]:
     for tool, (read, title, columns) in _TABLES.items():
         for name in fit.result_names(tool):
             table = read(fit.adata, key=fit.key, result=name)  # type: ignore[operator]
-            tables[title if name == tool else f"{title} ({name})"] = table[[*columns, "padj"]]
+            tables[title if name == tool else f"{title} ({name})"] = _best_first(table[[*columns, "padj"]])
     return tables
 
 
-def _best_first(table: pd.DataFrame) -> np.ndarray:
+def _best_first(table: pd.DataFrame) -> pd.DataFrame:
     """Order the rows by their place among those of their fate, so that every fate's best come first."""
-    return np.argsort(table.groupby("fate", dropna=False).cumcount().to_numpy(), kind="stable")
+    return table.iloc[np.argsort(table.groupby("fate", dropna=False).cumcount().to_numpy(), kind="stable")]
 
 
 def _table(title: str, table: pd.DataFrame, most: int) -> dict[str, Any]:
-    rows = table.iloc[_best_first(table)[:most]].copy()
+    rows = table.head(most).copy()
     for name, values in rows.select_dtypes("float").items():
         # Three digits are what the page shows, and take a third of the room.
         rows[name] = np.char.mod("%.3g", values.where(np.isfinite(values))).astype(float)

@@ -7,8 +7,9 @@ import pandas as pd
 from sccs_ext import get, pl
 from sccs_ext._analysis.conditions.measures import CAUSES
 from sccs_ext._store.fit import Fit
-from sccs_ext._utils.findings import in_words
+from sccs_ext._utils.findings import in_words, mid_sentence
 from sccs_ext.pl._comparison import drawn_causes
+from sccs_ext.report._answer import tells_of_change
 from sccs_ext.report._fit import list_findings
 from sccs_ext.report._parts import Record, Section, Tool
 
@@ -64,8 +65,7 @@ def _section(section: Section, fit: Fit, record: Record) -> None:
 def _causes(section: Section, fit: Fit, record: Record) -> None:
     """The sentences come first. Of very many, only those that tell of a change."""
     causes = get.causes(fit.adata, key=fit.key, result=section.result)
-    directions = causes[causes.columns.intersection(_CAUSES)]
-    changed = directions.isin(["higher", "lower"]).any(axis=1) | causes.get("depleted", False)
+    changed = tells_of_change(causes)
     if "caution" in record:
         section.text(record["caution"])
     for sentence in causes["sentence"][changed | (len(causes) <= _MAX_SENTENCES)][:_MAX_SENTENCES]:
@@ -98,7 +98,7 @@ def _methods(fit: Fit, record: Record) -> Iterator[str]:
     yield record.get("methods") or _values(fit, record)
     compared = [cause for cause in CAUSES if cause.key in set(tests["metric"])]
     for cause in compared:
-        yield f"{cause.title} measured {cause.reading[0].lower()}{cause.reading[1:]}"
+        yield f"{cause.title} measured {mid_sentence(cause.reading)}"
     if named := [_test(method, params, tests) for method in tests["method"].unique()]:
         yield f"P-values came from {in_words(named)}, with Holm's correction within each metric."
     if compared and "methods" not in record:
